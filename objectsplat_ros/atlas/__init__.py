@@ -1,0 +1,1 @@
+"""What the map remembers: keyframes, anchors and where they are placed."""

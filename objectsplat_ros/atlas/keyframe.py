@@ -1,0 +1,25 @@
+"""A frame that the map keeps, at the working resolution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from objectsplat_ros.camera import Pinhole
+
+
+@dataclass
+class Keyframe:
+    """The world frame is the map frame shifted to the first camera, so coordinates stay small."""
+
+    number: int
+    stamp_ns: int
+    camera: Pinhole  # both sides are multiples of 16
+    color: np.ndarray  # [H, W, 3] uint8 RGB
+    usable: np.ndarray  # [H, W] bool; other pixels add nothing and clear nothing
+    odom_from_camera: np.ndarray
+    world_from_camera: np.ndarray
+    depth_m: np.ndarray | None = None  # [H, W] float32, 0 = none; None until it is measured
+    sigma_m: np.ndarray | None = None  # [H, W] float32, the expected error of depth_m
+    from_sensor: bool = False  # depth_m is a depth camera's, not stereo's
+    log_gain: float = 0.0  # exposure: the image is the map's colour times exp(log_gain)
+    ids: np.ndarray | None = None  # [H, W] uint32 map ids of its masks, once they are matched

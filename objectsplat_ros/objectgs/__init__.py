@@ -1,0 +1,1 @@
+"""Instance ids, names and queries."""

@@ -1,0 +1,1 @@
+"""QuickSplat's learned initializer, densifier and optimizer."""

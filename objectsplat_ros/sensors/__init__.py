@@ -1,0 +1,1 @@
+"""Messages to frames: camera models, image decoding and transforms."""

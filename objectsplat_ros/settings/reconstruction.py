@@ -1,0 +1,25 @@
+"""Settings of stereo and of QuickSplat's loop."""
+
+from dataclasses import dataclass
+
+from objectsplat_ros.settings.declare import setting
+
+
+@dataclass(frozen=True)
+class StereoSettings:
+    views: int = setting(
+        6, "Keyframes that each keyframe is matched with.", limits=(1, 12), realtime=4
+    )
+    delay: int = setting(
+        4, "Later keyframes that a keyframe waits for before stereo.", limits=(0, 8), realtime=2
+    )
+
+
+@dataclass(frozen=True)
+class SplatSettings:
+    initializer: bool = setting(True, "Use the learned initializer; else seed from points.")
+    densifier: bool = setting(True, "Use the learned densifier.")
+    steps: int = setting(5, "Steps T of the learned optimizer.", limits=(0, 5), realtime=0)
+    refine_iterations: int = setting(
+        16, "Adam iterations for each region update.", limits=(0, 2000), realtime=0
+    )

@@ -1,0 +1,64 @@
+"""What comes out of the mapper: all that publishers and file writers see, in the map frame."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+ChunkKey = tuple[int, int, int]
+
+CLOUD = np.dtype([("position", "<f8", 3), ("color", "u1", 3), ("label", "<u4"), ("completed", "?")])
+
+
+@dataclass(frozen=True)
+class Mesh:
+    vertices: np.ndarray  # [V, 3] float64
+    triangles: np.ndarray  # [T, 3] uint32, counter-clockwise seen from free space
+    colors: np.ndarray  # [V, 3] uint8
+    labels: np.ndarray  # [V] uint32
+    completed: np.ndarray  # [V] bool: predicted, not measured
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """One cube of the map. With no triangles and no points, it has been emptied."""
+
+    mesh: Mesh
+    cloud: np.ndarray  # CLOUD records
+
+
+@dataclass(frozen=True)
+class MapObject:
+    id: int
+    kind: str  # "object" or "structure"
+    name: str  # "unknown" where nothing fits
+    score: float  # confidence in the name, 0 to 1
+    map_from_box: np.ndarray  # the oriented box's centre and axes
+    size_m: np.ndarray  # [3] edge lengths
+    points: int
+
+
+@dataclass(frozen=True)
+class IdChange:
+    kind: str  # "merged": source is now part of target; "split": target was part of source
+    source: int
+    target: int
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Occupancy seen from above: -1 unknown, 0 free, 100 occupied."""
+
+    cells: np.ndarray  # [rows (y), columns (x)] int8
+    resolution_m: float
+    origin: np.ndarray  # [3] the outer corner of cell (0, 0), at the floor's height
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The chunks that changed since the last snapshot, or all of them, and every object."""
+
+    map_frame: str
+    stamp_ns: int  # of the newest keyframe whose surface is in the map
+    chunks: dict[ChunkKey, Chunk] = field(default_factory=dict)
+    objects: tuple[MapObject, ...] = ()
+    id_changes: tuple[IdChange, ...] = ()

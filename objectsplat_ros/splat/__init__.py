@@ -1,0 +1,1 @@
+"""2D Gaussian surfels: rendering, losses and refinement."""

@@ -1,0 +1,1 @@
+"""Bags, PLY files and the map file."""

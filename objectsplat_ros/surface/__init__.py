@@ -1,0 +1,1 @@
+"""Fusion, meshes, free space and distances."""

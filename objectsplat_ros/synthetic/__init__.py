@@ -1,0 +1,1 @@
+"""Procedural rooms for the demo, the tests and training."""

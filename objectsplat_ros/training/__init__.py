@@ -1,0 +1,1 @@
+"""Training data and loops for the shipped networks."""
