@@ -13,6 +13,10 @@ class StereoSettings:
     delay: int = setting(
         4, "Later keyframes that a keyframe waits for before stereo.", limits=(0, 8), realtime=2
     )
+    prior: bool = setting(
+        True, "Guide stereo with DINOv2 features, which helps on blank surfaces.", realtime=False
+    )
+    prior_model: str = setting("facebook/dinov2-small", "Hub name or folder of DINOv2-small.")
 
 
 @dataclass(frozen=True)
