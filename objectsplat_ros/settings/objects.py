@@ -1,0 +1,30 @@
+"""Settings of segmentation, object identity and names."""
+
+from dataclasses import dataclass
+
+from objectsplat_ros.settings.declare import setting
+
+
+@dataclass(frozen=True)
+class ObjectSettings:
+    enabled: bool = setting(True, "Give surfaces object ids.")
+    voting: str = setting(
+        "majority",
+        "How an anchor's id follows from the masks that saw it.",
+        choices=("majority", "probability", "correspondence"),
+    )
+    id_weight: float = setting(
+        0.1,
+        "Weight of the classification loss on rendered ids; 0 turns it off.",
+        limits=(0.0, 10.0),
+        realtime=0.0,
+    )
+    prompts: int = setting(
+        32, "Most prompts that the segmenter tries on one keyframe.", limits=(1, 256), realtime=16
+    )
+    naming: bool = setting(True, "Embed objects with SigLIP, for names and text queries.")
+    vocabulary: str = setting(
+        "", "Text file of object names, one on each line; empty for the built-in list."
+    )
+    mask_model: str = setting("facebook/sam2.1-hiera-tiny", "Hub name or folder of SAM 2.1.")
+    name_model: str = setting("google/siglip-base-patch16-224", "Hub name or folder of SigLIP.")
