@@ -1,0 +1,1 @@
+"""Every setting, declared once; YAML, flags, ROS parameters and the reference follow."""
