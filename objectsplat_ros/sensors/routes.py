@@ -1,0 +1,74 @@
+"""A SLAM system's corrected Path as camera poses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from objectsplat_ros import rigid
+from objectsplat_ros.frames import Route
+from objectsplat_ros.sensors.messages import (
+    SECOND_NS,
+    Message,
+    Unusable,
+    frame_id,
+    pose_parts,
+    stamp_ns,
+)
+
+Mount = tuple[int, np.ndarray]  # a keyframe's stamp, and its camera in the frame that Paths follow
+
+
+def past_poses(path: Message, map_frame: str) -> tuple[np.ndarray, np.ndarray]:
+    """Stamps and poses of a Path. A planner's is refused: its stamps are equal or in the future."""
+    if frame_id(path) != map_frame:
+        raise Unusable(
+            "unusable_path",
+            f"The Path is in '{frame_id(path)}' and the map in '{map_frame}'. "
+            "Publish it in the map's frame, or set input.use_path to false.",
+        )
+    by_stamp = {
+        stamp_ns(each): parts
+        for each in path.poses
+        if (parts := pose_parts(each.pose.position, each.pose.orientation)) and stamp_ns(each)
+    }
+    stamps_ns = sorted(by_stamp)
+    timed = len(stamps_ns) >= max(2, len(path.poses) / 2)
+    # Planners that stamp each pose with the clock as they go leave stamps microseconds apart.
+    if timed and stamps_ns[-1] - stamps_ns[0] >= len(stamps_ns) * SECOND_NS // 2000:
+        published_ns = stamp_ns(path)
+        if not published_ns or stamps_ns[-1] <= published_ns + SECOND_NS // 2:
+            parts = np.array([by_stamp[time_ns] for time_ns in stamps_ns])
+            poses = np.tile(np.eye(4), (len(parts), 1, 1))
+            poses[:, :3, :3] = Rotation.from_quat(parts[:, 3:]).as_matrix()
+            poses[:, :3, 3] = parts[:, :3]
+            return np.array(stamps_ns, np.int64), poses
+    raise Unusable(
+        "unusable_path",
+        "The Path's poses do not carry the past times at which the robot was there, so it may be "
+        "a plan. Set input.path_topic to the SLAM system's trajectory.",
+    )
+
+
+def to_route(path: Message, map_frame: str, mounts: Sequence[Mount]) -> Route:
+    stamps_ns, map_from_base = past_poses(path, map_frame)
+    if not mounts:
+        raise Unusable(
+            "unusable_path",
+            "TF does not connect the camera to the frame whose poses the Path holds. "
+            "Set input.pose_frame to that frame.",
+        )
+    base_from_cameras = np.array([mount for _, mount in mounts])
+    if np.allclose(base_from_cameras, base_from_cameras[0], atol=1e-6):
+        return Route(stamps_ns, map_from_base @ base_from_cameras[0])
+    # A camera that moves on the robot is known only at the keyframes.
+    covered = [mount for mount in mounts if stamps_ns[0] <= mount[0] <= stamps_ns[-1]]
+    if not covered:
+        raise Unusable("unusable_path", "The Path covers no keyframe. Check its poses' stamps.")
+    poses = []
+    for time_ns, base_from_camera in covered:
+        after = max(1, int(np.searchsorted(stamps_ns, time_ns)))
+        share = (time_ns - stamps_ns[after - 1]) / (stamps_ns[after] - stamps_ns[after - 1])
+        base = rigid.interpolate(map_from_base[after - 1], map_from_base[after], share)
+        poses.append(base @ base_from_camera)
+    return Route(np.array([time_ns for time_ns, _ in covered], np.int64), np.array(poses))
