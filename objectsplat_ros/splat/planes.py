@@ -66,6 +66,8 @@ def to_rendering(
     def meet(normal: torch.Tensor, offset: torch.Tensor) -> torch.Tensor:
         return offset.squeeze(2) / (normal * rays).sum(2).clamp(max=-footprint.MIN_FACING)
 
+    if len(planes.features) == 0:
+        return Rendering(blend[..., :3], alpha, alpha, blend[..., 3:6], distortion, extra)
     chosen = planes.features.index_select(0, median.flatten()).unflatten(0, median.shape)
     _, normal, offset, z = chosen.split([3, 3, 1, 1], dim=2)
     depth, z = meet(normal, offset), z.squeeze(2)
