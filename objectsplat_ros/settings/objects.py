@@ -23,6 +23,9 @@ class ObjectSettings:
         32, "Most prompts that the segmenter tries on one keyframe.", limits=(1, 256), realtime=16
     )
     naming: bool = setting(True, "Embed objects with SigLIP, for names and text queries.")
+    crops: int = setting(
+        3, "Most objects that are embedded from one keyframe.", limits=(1, 64), realtime=1
+    )
     vocabulary: str = setting(
         "", "Text file of object names, one on each line; empty for the built-in list."
     )

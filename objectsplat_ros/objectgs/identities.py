@@ -1,0 +1,98 @@
+"""The life of ids: issued once, admitted to the map, perhaps merged, and never used again."""
+
+import numpy as np
+
+from objectsplat_ros.snapshot import IdChange
+
+_REMEMBERED_KEYFRAMES = 128
+_MIN_JOINED_VIEWS = 2  # one frame's mask is never enough to merge
+_DOUBT = 2.0  # how far views that join two objects must outweigh those that part them
+
+
+class Identities:
+    """An id that is issued but not admitted is a rival: it collects votes and labels nothing."""
+
+    def __init__(self) -> None:
+        self._next = 1
+        self._merged_into: dict[int, int] = {}
+        # admitted id -> keyframe number -> (the mask it lay in, how well it was seen)
+        self._history: dict[int, dict[int, tuple[int, float]]] = {}
+        self._changes: list[IdChange] = []
+        self.pinned: set[int] = set()  # edited by the user, so never merged
+
+    def issue(self) -> int:
+        self._next += 1
+        return self._next - 1
+
+    def admit(self, object_id: int, split_from: int = 0) -> None:
+        self._history.setdefault(object_id, {})
+        if split_from:
+            self._changes.append(IdChange("split", split_from, object_id))
+
+    def is_admitted(self, ids: np.ndarray) -> np.ndarray:
+        present, inverse = np.unique(ids, return_inverse=True)
+        admitted = np.array([i in self._history for i in present.tolist()], bool)
+        return admitted[inverse].reshape(ids.shape)
+
+    def merge(self, source: int, target: int) -> None:
+        self._merged_into[source] = target
+        both = self._history.pop(source) | self._history[target]
+        self._history[target] = dict(sorted(both.items())[-_REMEMBERED_KEYFRAMES:])
+        self._changes.append(IdChange("merged", source, target))
+
+    def current(self, object_id: int) -> int:
+        while object_id in self._merged_into:
+            object_id = self._merged_into[object_id]
+        return object_id
+
+    def resolve(self, ids: np.ndarray) -> np.ndarray:
+        present, inverse = np.unique(ids, return_inverse=True)
+        current = np.array([self.current(i) for i in present.tolist()], np.uint32)
+        return current[inverse].reshape(np.shape(ids))
+
+    def note(self, object_id: int, keyframe: int, mask: int, weight: float) -> None:
+        history = self._history[object_id]
+        history[keyframe] = (mask, weight)
+        if len(history) > _REMEMBERED_KEYFRAMES:
+            del history[next(iter(history))]
+
+    def evidence(self, first: int, second: int) -> tuple[list[float], list[float]]:
+        """Weights of the views that had both in one mask, and of those that had them in two."""
+        joined: list[float] = []
+        parted: list[float] = []
+        others = self._history[second]
+        for keyframe, (mask, weight) in self._history[first].items():
+            if keyframe in others:
+                other_mask, other_weight = others[keyframe]
+                (joined if mask == other_mask else parted).append(min(weight, other_weight))
+        return joined, parted
+
+    def are_one(self, first: int, second: int) -> bool:
+        joined, parted = self.evidence(first, second)
+        return len(joined) >= _MIN_JOINED_VIEWS and sum(joined) > _DOUBT * sum(parted)
+
+    def take_changes(self) -> tuple[IdChange, ...]:
+        changes, self._changes = tuple(self._changes), []
+        return changes
+
+    def state(self) -> dict[str, np.ndarray]:
+        notes = [
+            (object_id, keyframe, *note)
+            for object_id, history in self._history.items()
+            for keyframe, note in history.items()
+        ]
+        return {
+            "next_id": np.array([self._next], np.int64),
+            "merges": np.array(list(self._merged_into.items()), np.int64).reshape(-1, 2),
+            "admitted": np.array(list(self._history), np.int64),
+            "pinned": np.array(sorted(self.pinned), np.int64),
+            "history": np.array(notes, np.float64).reshape(-1, 4),
+        }
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._next = int(state["next_id"][0])
+        self._merged_into = dict(state["merges"].tolist())
+        self._history = {object_id: {} for object_id in state["admitted"].tolist()}
+        for object_id, keyframe, mask, weight in state["history"].tolist():
+            self.note(int(object_id), int(keyframe), int(mask), weight)
+        self.pinned, self._changes = set(state["pinned"].tolist()), []

@@ -1,0 +1,216 @@
+"""ObjectGS online: masks in; ids on anchors, and objects with boxes and names, out."""
+
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from scipy.ndimage import distance_transform_edt
+
+from objectsplat_ros.atlas.anchor_store import AnchorStore, select
+from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.atlas.tiles import Tile
+from objectsplat_ros.frames import MaskRequest, Masks
+from objectsplat_ros.objectgs import structure, voting
+from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
+from objectsplat_ros.objectgs.association import MIN_ANCHORS
+from objectsplat_ros.objectgs.catalog import Catalog
+from objectsplat_ros.objectgs.naming import Namer
+from objectsplat_ros.objectgs.sighting import Sighting, outlines, resize_ids, sight
+from objectsplat_ros.objectgs.siglip import ImageTower
+from objectsplat_ros.objectgs.tracker import Tracker
+from objectsplat_ros.objectgs.vocabulary import Vocabulary
+from objectsplat_ros.settings.objects import ObjectSettings
+from objectsplat_ros.snapshot import IdChange, MapObject
+from objectsplat_ros.splat.ids import render_ids
+from objectsplat_ros.splat.refine import refine
+
+_WANTED_VIEWS = 2.0  # an anchor wants this many views as sharp as the one on offer
+_MIN_WANTING = 0.3  # share of the view that makes a keyframe worth segmenting
+_MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
+_OUTLINE_WEIGHT = 0.5
+_SHARPENING_STEPS = 2
+
+
+class Labeller:
+    def __init__(
+        self, settings: ObjectSettings, store: AnchorStore, voxel_m: float, device: torch.device
+    ) -> None:
+        self._settings, self._store, self._voxel_m, self._device = settings, store, voxel_m, device
+        self._catalog, self._appearances = Catalog(store, voxel_m), Appearances()
+        self._tracker = Tracker(store, self._catalog, self._appearances, settings.voting)
+        self._identities = self._tracker.identities
+        self._namer = Namer(Vocabulary(settings), self._appearances)
+        self._requested: deque[int] = deque(maxlen=64)  # keyframe numbers
+
+    def request(self, keyframe: Keyframe, color: np.ndarray) -> MaskRequest | None:
+        """What to ask the segmenter about a keyframe; None if its masks would add little."""
+        anchors, sighting = self._look(keyframe)
+        if len(sighting.index) < MIN_ANCHORS:
+            return None
+        votes = anchors["vote_weights"][sighting.index].sum(axis=1)
+        wanting = np.mean(votes < _WANTED_VIEWS * _OUTLINE_WEIGHT**0.5 * sighting.weights)
+        recent = self._requested and abs(keyframe.number - self._requested[-1]) < _MAX_SKIPPED
+        if wanting < _MIN_WANTING and recent:
+            return None
+        self._requested.append(keyframe.number)
+        anchors["label"] *= voting.is_firm(anchors)
+        camera = keyframe.camera.with_area(128 * 128)
+        known_ids = render_ids(anchors, camera, keyframe.world_from_camera, self._device)
+        gains = {i: self._appearances.gain(i, q) for i, q in self._nameable(known_ids).items()}
+        wanted = sorted((i for i in gains if gains[i] > 0), key=lambda i: -gains[i])
+        return MaskRequest(keyframe.stamp_ns, color, known_ids, tuple(wanted))
+
+    def add_masks(self, keyframe: Keyframe, masks: Masks) -> None:
+        """Match the masks with the map's ids, vote, and set `keyframe.ids`."""
+        numbers, image = _compact(masks.numbers, keyframe)
+        # SAM misses blank corners. Masks that nobody asked for are another segmenter's judgement.
+        cut_corners = keyframe.number in self._requested
+        owners = self._vote(keyframe, image, np.zeros(len(numbers), np.uint32), cut_corners)
+        qualities = view_qualities(image)
+        for mask in np.flatnonzero(self._identities.is_admitted(owners)).tolist():
+            number, owner = int(numbers[mask]), int(owners[mask])
+            if masks.names.get(number):
+                self._appearances.add_class(owner, masks.names[number])
+            if number in masks.embeddings and mask in qualities:
+                self._appearances.add_view(owner, qualities[mask], masks.embeddings[number])
+        if self._settings.id_weight > 0:
+            self._sharpen(keyframe)
+
+    def revote(self, keyframe: Keyframe) -> None:
+        """Vote again from `keyframe.ids`, after its anchors were rebuilt or moved."""
+        if keyframe.ids is not None:
+            ids, image = _compact(self.resolve(keyframe.ids), keyframe)
+            self._vote(keyframe, image, ids.astype(np.uint32), cut_corners=False)
+
+    def observe(self, keyframe: Keyframe) -> None:
+        """Carry floor, ceiling and walls over new surface, without waiting for masks."""
+        if self._catalog.sizes():
+            anchors, sighting = self._look(keyframe)
+            if np.count_nonzero(anchors["label"][sighting.index] == 0) > 0.05 * len(sighting.index):
+                planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
+                self._spread(select(anchors, sighting.index), planes)
+
+    def finish(self, keyframes: Iterable[Keyframe] = ()) -> None:
+        """Offline: every mask votes on the final surface, and objects left unnamed are embedded."""
+        best: dict[int, tuple[float, Keyframe]] = {}
+        for keyframe in keyframes:
+            self.revote(keyframe)
+            if keyframe.ids is not None and self._settings.naming:
+                for object_id, quality in self._nameable(keyframe.ids).items():
+                    if quality > best.get(object_id, (0,))[0]:
+                        best[object_id] = quality, keyframe
+        tower = None
+        for object_id, (quality, keyframe) in best.items():
+            unnamed = object_id not in self._appearances.classes
+            unnamed &= self._appearances.embedding(object_id) is None
+            if unnamed and object_id in self._catalog.sizes():
+                tower = tower or ImageTower(self._settings.name_model, self._device)
+                (embedding,) = tower.embed(keyframe.color, [keyframe.ids == object_id])
+                self._appearances.add_view(object_id, quality, embedding)
+
+    def objects(self) -> tuple[MapObject, ...]:
+        """Every id that is on an anchor, in the world frame."""
+        return tuple(
+            MapObject(i, *self._namer.describe(i), *self._catalog.box(i), size)
+            for i, size in sorted(self._catalog.sizes().items())
+        )
+
+    def find(self, text: str) -> list[tuple[int, float]]:
+        """Ids and scores of the objects that fit the text, best first; empty if none does."""
+        return self._namer.find(text, self._catalog.sizes())
+
+    def tiles_of(self, object_id: int) -> list[Tile]:
+        return self._catalog.tiles_of(object_id)
+
+    def pin(self, object_id: int) -> None:
+        """Keep an edited object out of merges, so that the edit neither spreads nor is lost."""
+        self._identities.pinned.add(object_id)
+
+    def resolve(self, ids: np.ndarray) -> np.ndarray:
+        """What the ids are called now, after any merges."""
+        return self._identities.resolve(np.asarray(ids))
+
+    def take_changes(self) -> tuple[IdChange, ...]:
+        return self._identities.take_changes()
+
+    def state(self) -> dict[str, np.ndarray]:
+        return self._identities.state() | self._appearances.state()
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._identities.restore(state)
+        self._appearances.restore(state)
+        self._catalog.rescan()
+
+    def _look(self, keyframe: Keyframe) -> tuple[np.ndarray, Sighting]:
+        anchors = self._in_view(keyframe)
+        algorithm = self._settings.voting
+        return anchors, sight(anchors, keyframe, self._voxel_m, algorithm, self._device)
+
+    def _in_view(self, keyframe: Keyframe) -> np.ndarray:
+        measured_m = 0.0 if keyframe.depth_m is None else float(keyframe.depth_m.max())
+        far_m = np.clip(measured_m, 200 * self._voxel_m, 600 * self._voxel_m)
+        return self._store.in_view(keyframe.camera, keyframe.world_from_camera, far_m)
+
+    def _vote(
+        self, keyframe: Keyframe, image: np.ndarray, earlier_ids: np.ndarray, cut_corners: bool
+    ) -> np.ndarray:
+        """Returns the id of each mask in `image`; 0 for those that were cut up."""
+        anchors, sighting = self._look(keyframe)
+        seen, pixels = select(anchors, sighting.index), (sighting.rows, sighting.columns)
+        planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
+        masks = structure.part_masks(image[pixels], planes, self._voxel_m, cut_corners)
+        weights = sighting.weights * np.where(outlines(image)[pixels], _OUTLINE_WEIGHT, 1)
+        padded_ids = np.pad(earlier_ids, (0, len(planes)))
+        owners = self._tracker.vote(keyframe.number, seen, masks, weights, padded_ids)
+        keyframe.ids = owners[_redrawn(image, pixels, masks)]
+
+        seen["label"] = self.resolve(seen["label"])
+        roles = self._spread(seen, planes)
+        ids, counts = np.unique(seen["label"][seen["label"] > 0], return_counts=True)
+        for object_id, count in zip(ids.tolist(), counts.tolist(), strict=True):
+            self._appearances.add_role(object_id, roles.get(object_id, ""), count)
+        return owners[: len(earlier_ids)]
+
+    def _spread(self, seen: np.ndarray, planes: list[structure.Plane]) -> dict[int, str]:
+        """Guess labels for unlabelled anchors, and return the ids that are structure here."""
+        gaps, roles = seen["label"] == 0, {}
+        for plane in planes:
+            if object_id := structure.main_label(plane, seen["label"], seen["position"][:, 2]):
+                roles[object_id] = plane.role
+                index = plane.members[gaps[plane.members]]
+                voting.guess(seen, index, np.full(len(index), object_id))
+        voting.fill_gaps(seen, self._voxel_m)
+        self._store.update(select(seen, gaps & (seen["label"] > 0)))
+        return roles
+
+    def _sharpen(self, keyframe: Keyframe) -> None:
+        """ObjectGS's classification loss moves and fades surfels that cross an outline."""
+        anchors = self._in_view(keyframe)
+        arguments = _SHARPENING_STEPS, self._voxel_m, self._device, self._settings.id_weight
+        self._store.update(refine(anchors, [keyframe], *arguments))
+
+    def _nameable(self, ids: np.ndarray) -> dict[int, float]:
+        qualities = view_qualities(ids)
+        return {i: quality for i, quality in qualities.items() if not self._appearances.role(i)[0]}
+
+
+def _compact(numbers: np.ndarray, keyframe: Keyframe) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers that occur, 0 first, and an image of indices into them at the keyframe's size."""
+    image = resize_ids(numbers, keyframe.camera.width, keyframe.camera.height)
+    image = np.where(keyframe.usable & (image > 0), image, 0)
+    present = np.union1d(image, 0)
+    return present, present.searchsorted(image)
+
+
+def _redrawn(
+    image: np.ndarray, pixels: tuple[np.ndarray, np.ndarray], masks: np.ndarray
+) -> np.ndarray:
+    """The image with each mask that was cut up drawn as the nearest anchor has it."""
+    cut = np.setdiff1d(image[pixels][image[pixels] != masks], 0)
+    if not len(cut):
+        return image
+    sparse = np.full(image.shape, -1)
+    sparse[pixels] = masks
+    nearest = distance_transform_edt(sparse < 0, return_distances=False, return_indices=True)
+    return np.where(np.isin(image, cut), sparse[tuple(nearest)], image)

@@ -1,0 +1,76 @@
+"""Names for objects, and objects for free text."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from objectsplat_ros.objectgs.appearance import Appearances
+from objectsplat_ros.objectgs.vocabulary import Vocabulary
+
+UNKNOWN = "unknown"
+
+_SCALE = 117.0  # SigLIP's learned logit scale
+_MIN_SIMILARITY = 0.06
+_MIN_NAME_SCORE = 0.2
+_MIN_FIND_SCORE = 0.3
+
+
+class Namer:
+    """Structure is named by geometry, masks with classes by those, and the rest by SigLIP."""
+
+    def __init__(self, vocabulary: Vocabulary, appearances: Appearances) -> None:
+        self._vocabulary, self._appearances = vocabulary, appearances
+        self._known: dict[int, tuple[str, str, float]] = {}
+
+    def describe(self, object_id: int) -> tuple[str, str, float]:
+        """Kind, name and score."""
+        while self._appearances.changed:
+            self._known.pop(self._appearances.changed.pop(), None)
+        if object_id not in self._known:
+            self._known[object_id] = self._describe(object_id)
+        return self._known[object_id]
+
+    def find(self, text: str, ids: Iterable[int]) -> list[tuple[int, float]]:
+        """The ids that fit the text, best first, each with a score from 0 to 1."""
+        words = _words(text)
+        if not words:
+            return []
+        query, found = None, []
+        for object_id in ids:
+            _, name, score = self.describe(object_id)
+            score *= name != UNKNOWN and _words(name)[-len(words) :] == words
+            embedding = self._appearances.embedding(object_id)
+            if embedding is not None:
+                query = self._vocabulary.embed(" ".join(words)) if query is None else query
+                score = max(score, self._relevance(embedding, query))
+            if score >= _MIN_FIND_SCORE:
+                found.append((object_id, float(score)))
+        return sorted(found, key=lambda pair: (-pair[1], pair[0]))
+
+    def _describe(self, object_id: int) -> tuple[str, str, float]:
+        role, share = self._appearances.role(object_id)
+        if classes := self._appearances.classes.get(object_id):
+            name, count = classes.most_common(1)[0]
+            kind = "structure" if name.lower() in ("wall", "floor", "ceiling") else "object"
+            return kind, name, count / classes.total()
+        if role:
+            return "structure", role, share
+        embedding = self._appearances.embedding(object_id)
+        if embedding is None:
+            return "object", UNKNOWN, 0.0
+        similarities = self._vocabulary.embeddings @ embedding
+        best = int(similarities.argmax())
+        score = self._relevance(embedding, self._vocabulary.embeddings[best])
+        if score < _MIN_NAME_SCORE:
+            return "object", UNKNOWN, 0.0
+        return "object", self._vocabulary.names[best], score
+
+    def _relevance(self, embedding: np.ndarray, text: np.ndarray) -> float:
+        rivals = self._vocabulary.common_embeddings @ embedding
+        bar = max(np.sort(rivals)[-4], _MIN_SIMILARITY)
+        return float(1 / (1 + np.exp(_SCALE * (bar - text @ embedding))))
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in re.findall(r"[^\W_]+", text.lower()) if word not in ("a", "an", "the")]

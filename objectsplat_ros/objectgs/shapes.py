@@ -1,0 +1,86 @@
+"""Small summaries of an object's anchors, from which its box follows without the anchors."""
+
+import cv2
+import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
+
+_ANGLES = np.arange(16) * np.pi / 8
+_DIRECTIONS = np.vstack(
+    [np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), 0 * _ANGLES]), [0, 0, 1], [0, 0, -1]]
+)
+_LINK_VOXELS = 2.0
+_MIN_CLUSTER_SHARE = 0.2  # of the largest cluster; anything smaller and apart is an outlier
+
+# Connected anchors of one id in one tile.
+PIECE = np.dtype(
+    [
+        ("id", "<u4"),
+        ("count", "<i4"),
+        ("mean", "<f8", 3),
+        ("extremes", "<f4", (len(_DIRECTIONS), 3)),  # the outermost anchors, less the mean
+    ]
+)
+
+
+def pieces_of(anchors: np.ndarray, voxel_m: float) -> np.ndarray:
+    labelled = anchors["label"] > 0
+    if not labelled.any():
+        return np.zeros(0, PIECE)
+    points, labels = anchors["position"][labelled], anchors["label"][labelled]
+    pairs = cKDTree(points, balanced_tree=False).query_pairs(
+        _LINK_VOXELS * voxel_m, output_type="ndarray"
+    )
+    groups = _components(pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]], len(points))
+    order = np.argsort(groups, kind="stable")
+    groups, points = groups[order], points[order]
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    pieces = np.zeros(len(starts), PIECE)
+    pieces["id"], pieces["count"] = labels[order[starts]], np.bincount(groups)
+    pieces["mean"] = np.add.reduceat(points, starts) / pieces["count"][:, None]
+    offsets = points - pieces["mean"][groups]
+    reach = offsets @ _DIRECTIONS.T
+    outermost = reach == np.maximum.reduceat(reach, starts)[groups]
+    index = np.maximum.reduceat(outermost * np.arange(len(points))[:, None], starts)
+    pieces["extremes"] = offsets[index]
+    return pieces
+
+
+def without_outliers(pieces: np.ndarray, voxel_m: float) -> np.ndarray:
+    """Drop small clusters that lie apart, such as a mask's spill onto the wall behind."""
+    if len(pieces) == 1:
+        return pieces
+    low = pieces["mean"] + pieces["extremes"].min(axis=1) - _LINK_VOXELS * voxel_m
+    high = pieces["mean"] + pieces["extremes"].max(axis=1) + _LINK_VOXELS * voxel_m
+    pairs = cKDTree(low).query_pairs((high - low).max(), p=np.inf, output_type="ndarray")
+    first, second = pairs.T
+    touching = ((low[first] <= high[second]) & (low[second] <= high[first])).all(axis=1)
+    clusters = _components(pairs[touching], len(pieces))
+    sizes = np.bincount(clusters, pieces["count"])
+    return pieces[sizes[clusters] >= _MIN_CLUSTER_SHARE * sizes.max()]
+
+
+def upright_box(pieces: np.ndarray, voxel_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """world_from_box and edge lengths. The box turns about z only, with x along its longer side."""
+    origin = pieces["mean"][0]
+    points = ((pieces["mean"] - origin)[:, None] + pieces["extremes"]).reshape(-1, 3)
+    hull = cv2.convexHull(points[:, :2].astype(np.float32))[:, 0]
+    # Two sides of a box have a triangle for a hull, whose smallest rectangles include one along
+    # the diagonal. The least perimeter has no such tie.
+    yaws = np.radians(np.arange(90))
+    along = np.ptp(hull @ np.stack([np.cos(yaws), np.sin(yaws)]), axis=0)
+    across = np.ptp(hull @ np.stack([-np.sin(yaws), np.cos(yaws)]), axis=0)
+    best = np.argmin(along + across)
+    yaw = yaws[best] - (np.pi / 2 if across[best] > along[best] else 0)
+    world_from_box = np.eye(4)
+    world_from_box[:2, :2] = [[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]]
+    local = points @ world_from_box[:3, :3]
+    low, high = local.min(axis=0), local.max(axis=0)
+    world_from_box[:3, 3] = origin + world_from_box[:3, :3] @ (low + high) / 2
+    return world_from_box, high - low + voxel_m / 2
+
+
+def _components(pairs: np.ndarray, count: int) -> np.ndarray:
+    graph = coo_matrix((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), (count, count))
+    return connected_components(graph, directed=False)[1]

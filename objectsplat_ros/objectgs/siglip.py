@@ -1,0 +1,63 @@
+"""SigLIP's two towers. They are separate so that each process loads only the one it needs."""
+
+import cv2
+import numpy as np
+import torch
+
+from objectsplat_ros.hub import load_pretrained
+from objectsplat_ros.objectgs.sam import model_dtype
+
+_CONTEXT = 0.1  # of the object's size, on each side
+_BACKGROUND = 0.35  # contrast left to what is not the object
+
+
+class ImageTower:
+    def __init__(self, name: str, device: torch.device) -> None:
+        from transformers import SiglipVisionModel
+
+        self._device, self._dtype = device, model_dtype(device)
+        self._model = load_pretrained(SiglipVisionModel, name).to(device, self._dtype)
+
+    @torch.inference_mode()
+    def embed(self, color: np.ndarray, masks: list[np.ndarray]) -> np.ndarray:
+        """A unit vector for each mask, which covers the image at any resolution."""
+        crops = np.stack([crop(color, mask, self._model.config.image_size) for mask in masks])
+        pixels = torch.from_numpy(crops).to(self._device, self._dtype).permute(0, 3, 1, 2)
+        return _unit(self._model(pixel_values=pixels / 127.5 - 1).pooler_output)
+
+
+class TextTower:
+    def __init__(self, name: str) -> None:
+        from transformers import PreTrainedTokenizerFast, SiglipTextModel
+
+        self._tokenizer = load_pretrained(PreTrainedTokenizerFast, name)
+        self._model = load_pretrained(SiglipTextModel, name)
+
+    @torch.inference_mode()
+    def embed(self, texts: list[str]) -> np.ndarray:
+        # SigLIP was trained on padded text and reads its result at the last position.
+        tokens = self._tokenizer(
+            [f"a photo of a {text.lower()}" for text in texts],
+            padding="max_length",
+            truncation=True,
+            max_length=self._model.config.max_position_embeddings,
+            return_tensors="pt",
+        )["input_ids"]
+        return np.vstack([_unit(self._model(part).pooler_output) for part in tokens.split(16)])
+
+
+def crop(color: np.ndarray, mask: np.ndarray, side_px: int) -> np.ndarray:
+    """A square picture of the object, with its surroundings faded so that they do not name it."""
+    weight = cv2.resize(mask.astype(np.float32), color.shape[1::-1])
+    left, top, width, height = cv2.boundingRect((weight > 0).astype(np.uint8))
+    contrast = (_BACKGROUND + (1 - _BACKGROUND) * weight)[..., None]
+    faded = (127.5 + (color - 127.5) * contrast).astype(np.uint8)
+    side = round(max(width, height) * (1 + 2 * _CONTEXT))
+    shift = np.array([[1, 0, (side - width) // 2 - left], [0, 1, (side - height) // 2 - top]])
+    square = cv2.warpAffine(faded, shift.astype(np.float32), (side, side), borderValue=(128,) * 3)
+    method = cv2.INTER_AREA if side > side_px else cv2.INTER_CUBIC
+    return cv2.resize(square, (side_px, side_px), interpolation=method)
+
+
+def _unit(vectors: torch.Tensor) -> np.ndarray:
+    return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
