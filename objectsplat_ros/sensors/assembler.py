@@ -219,7 +219,8 @@ class Assembler:
         self._masks.add_keyframe(time_ns, capture.calibration)
         if self._settings.path_topic:
             with suppress(Unusable):  # to_route says so if no mount is ever known
-                self._mounts.append((time_ns, self._joiner.mount(image)))
+                up = (capture.map_from_odom @ capture.odom_from_camera)[2, :3]
+                self._mounts.append(Mount(time_ns, self._joiner.mount(image), up))
         self._add_job(
             "frame", time_ns, partial(capture.to_frame, self._settings, self._fixed_ignore)
         )
@@ -248,9 +249,9 @@ class Assembler:
             self.health.worked("range")
         elif median_m:
             text = (
-                f"Most depth on {self._settings.depth_topic} is out of range: its median is "
-                f"{median_m:.3g} m. Set input.depth_scale if its units are unusual (0.1 for "
-                "0.1 mm), or else raise map.max_range_m."
+                f"Most depth on {self._settings.depth_topic} is out of range. Set "
+                "input.depth_scale if its units are unusual (0.1 for 0.1 mm), or else raise "
+                "map.max_range_m."
             )
             self.health.failed("range", Unusable("depth_range", text), dropped=False)
 

@@ -16,12 +16,16 @@ from objectsplat_ros.sensors.transforms import Link, TransformTree
 from objectsplat_ros.settings.input import InputSettings
 
 BODY_FROM_OPTICAL = rigid.from_parts([0, 0, 0], [-0.5, 0.5, -0.5, 0.5])
-_FIXED_FRAMES = ("map", "world", "odom")
 
 
 def frame_called(name: str, frames: list[str]) -> str | None:
     """The first frame of that name, with or without a robot's prefix."""
     return next((frame for frame in frames if frame == name or frame.endswith(f"/{name}")), None)
+
+
+def is_fixed(frame: str) -> bool:
+    """Whether a frame's name says that it stays put in the world."""
+    return any(frame_called(name, [frame]) for name in ("map", "world", "odom"))
 
 
 class PoseSource:
@@ -99,8 +103,7 @@ class PoseSource:
     def _require_motion(self, frame: str) -> None:
         """A tree of static mounts alone would put every image at one place."""
         root = self.tree.lineage(frame)[-1]
-        fixed = self.map_frame or any(frame_called(name, [root]) for name in _FIXED_FRAMES)
-        if not fixed and self.tree.is_rigid(root, frame):
+        if not (self.map_frame or is_fixed(root)) and self.tree.is_rigid(root, frame):
             raise Pending(
                 "pose",
                 f"TF has no pose for the camera's frame '{frame}': its tree ends at '{root}' and "

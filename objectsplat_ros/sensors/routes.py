@@ -1,6 +1,7 @@
 """A SLAM system's corrected Path as camera poses."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -16,7 +17,15 @@ from objectsplat_ros.sensors.messages import (
     stamp_ns,
 )
 
-Mount = tuple[int, np.ndarray]  # a keyframe's stamp, and its camera in the frame that Paths follow
+_MAX_TILT_RAD = np.radians(25)
+
+
+class Mount(NamedTuple):
+    """A keyframe's camera on the robot."""
+
+    stamp_ns: int
+    base_from_camera: np.ndarray  # base is the frame whose poses a Path holds
+    up: np.ndarray  # the map's z axis in the camera's frame
 
 
 def past_poses(path: Message, map_frame: str) -> tuple[np.ndarray, np.ndarray]:
@@ -58,17 +67,27 @@ def to_route(path: Message, map_frame: str, mounts: Sequence[Mount]) -> Route:
             "TF does not connect the camera to the frame whose poses the Path holds. "
             "Set input.pose_frame to that frame.",
         )
-    base_from_cameras = np.array([mount for _, mount in mounts])
+    covered = [mount for mount in mounts if stamps_ns[0] <= mount.stamp_ns <= stamps_ns[-1]]
+
+    def corrected(mount: Mount) -> np.ndarray:
+        after = max(1, int(np.searchsorted(stamps_ns, mount.stamp_ns)))
+        share = (mount.stamp_ns - stamps_ns[after - 1]) / (stamps_ns[after] - stamps_ns[after - 1])
+        base = rigid.interpolate(map_from_base[after - 1], map_from_base[after], share)
+        return base @ mount.base_from_camera
+
+    if not covered:
+        raise Unusable("unusable_path", "The Path covers no keyframe. Check its poses' stamps.")
+    # A loop closure hardly tilts the camera. A Path of some other frame does.
+    agreement = [corrected(each)[2, :3] @ each.up for each in covered[:: len(covered) // 16 + 1]]
+    if np.median(agreement) < np.cos(_MAX_TILT_RAD):
+        raise Unusable(
+            "unusable_path",
+            "The Path's poses are tilted against those of input.pose_frame. "
+            "Set that to the frame whose poses the Path holds.",
+        )
+    base_from_cameras = np.array([mount.base_from_camera for mount in covered])
     if np.allclose(base_from_cameras, base_from_cameras[0], atol=1e-6):
         return Route(stamps_ns, map_from_base @ base_from_cameras[0])
     # A camera that moves on the robot is known only at the keyframes.
-    covered = [mount for mount in mounts if stamps_ns[0] <= mount[0] <= stamps_ns[-1]]
-    if not covered:
-        raise Unusable("unusable_path", "The Path covers no keyframe. Check its poses' stamps.")
-    poses = []
-    for time_ns, base_from_camera in covered:
-        after = max(1, int(np.searchsorted(stamps_ns, time_ns)))
-        share = (time_ns - stamps_ns[after - 1]) / (stamps_ns[after] - stamps_ns[after - 1])
-        base = rigid.interpolate(map_from_base[after - 1], map_from_base[after], share)
-        poses.append(base @ base_from_camera)
-    return Route(np.array([time_ns for time_ns, _ in covered], np.int64), np.array(poses))
+    keyframes_ns = np.array([mount.stamp_ns for mount in covered], np.int64)
+    return Route(keyframes_ns, np.array([corrected(mount) for mount in covered]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from objectsplat_ros.settings.declare import setting
 from objectsplat_ros.settings.input import InputSettings
 from objectsplat_ros.settings.mapping import MapSettings
+from objectsplat_ros.settings.moveit import MoveItSettings
 from objectsplat_ros.settings.node import NodeSettings
 from objectsplat_ros.settings.objects import ObjectSettings
 from objectsplat_ros.settings.planning import PlanningSettings
@@ -28,3 +29,4 @@ class Settings:
     objects: ObjectSettings = field(default_factory=ObjectSettings)
     planning: PlanningSettings = field(default_factory=PlanningSettings)
     node: NodeSettings = field(default_factory=NodeSettings)
+    moveit: MoveItSettings = field(default_factory=MoveItSettings)

@@ -1,0 +1,112 @@
+"""Feeds a bag to the assembler, reading ahead for whatever an image still needs."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from objectsplat_ros.sensors.assembler import Accept, Assembler, Job
+from objectsplat_ros.sensors.messages import SECOND_NS, Message, Unusable, stamp_ns
+from objectsplat_ros.sensors.timeline import JUMP_NS
+from objectsplat_ros.settings.tree import Settings
+from objectsplat_ros.storage.bags import Bag, Record
+from objectsplat_ros.storage.survey import is_static, survey
+
+READ_AHEAD_NS = 30 * SECOND_NS
+# SLAM systems send their whole Path with every image, which would cost quadratic time.
+PATH_PERIOD_NS = 5 * SECOND_NS
+# How far each stream is read before an image is tried, from that image's recorded time. Depth and
+# ignore masks are large, so they lag and are fetched when an image asks for them.
+_LEAD_NS = {"pose": 0, "info": SECOND_NS // 2, "depth": -5 * SECOND_NS, "ignore": -5 * SECOND_NS}
+
+Handler = Callable[[Message], None]
+
+
+class _Cursor:
+    """A position in some of a bag's topics."""
+
+    def __init__(self, bag: Bag, handlers: dict[str, Handler]) -> None:
+        self._handlers = {topic: handler for topic, handler in handlers.items() if topic}
+        self._records = bag.records(self._handlers.keys())
+        self._next = next(self._records, None)
+
+    def take(self, until_ns: float) -> Record | None:
+        record = self._next
+        if record is None or record.recorded_ns > until_ns:
+            return None
+        self._next = next(self._records, None)
+        return record
+
+    def deliver(self, record: Record | None) -> bool:
+        if record is not None and (message := record.message()) is not None:
+            self._handlers[record.topic](message)
+        return record is not None
+
+    def step(self, until_ns: float) -> bool:
+        return self.deliver(self.take(until_ns))
+
+
+class Replay:
+    """A bag's keyframes, masks and routes. Time stands still, so no image waits in vain."""
+
+    def __init__(self, bag: Bag, settings: Settings, accept: Accept) -> None:
+        self.survey = survey(bag, settings.input)
+        chosen = self.survey.settings
+        self.assembler = assembler = Assembler(
+            chosen, accept, lambda: 0.0, settings.map.max_range_m
+        )
+        self.images = bag.counts[chosen.image_topic]
+        self._bag = bag
+        infos = {chosen.info_topic: assembler.add_info}
+        infos[chosen.depth_info_topic] = assembler.add_depth_info
+        for topic, info in self.survey.first_infos.items():
+            infos[topic](info)
+        for transforms, static in self.survey.first_transforms:
+            assembler.add_tf(transforms, static)
+        poses: dict[str, Handler] = {chosen.pose_topic: assembler.add_pose}
+        for topic in self.survey.tf_topics:
+            poses[topic] = partial(assembler.add_tf, static=is_static(topic))
+        self._cursors = {
+            "pose": _Cursor(bag, poses),
+            "info": _Cursor(bag, infos),
+            "depth": _Cursor(bag, {chosen.depth_topic: assembler.add_depth}),
+            "ignore": _Cursor(bag, {chosen.ignore_topic: assembler.add_ignore}),
+        }
+        masks = {chosen.mask_names_topic: assembler.add_mask_names}
+        self._masks = _Cursor(bag, masks | {chosen.masks_topic: assembler.add_masks})
+        self._paths = _Cursor(bag, {chosen.path_topic: assembler.add_path})
+        self._unread_path: Record | None = None
+        self._path_due_ns = 0.0
+
+    def jobs(self, on_image: Callable[[], object] = lambda: None) -> Iterator[Job]:
+        topic, previous_ns = self.survey.settings.image_topic, 0
+        for record in self._bag.records({topic}):
+            yield from self._corrections(record.recorded_ns)
+            if (image := record.message()) is None:
+                self.assembler.health.heard("image")
+                error = Unusable("corrupt_image", f"A message on {topic} is corrupt.")
+                self.assembler.health.failed("frame", error)
+            else:
+                jumped = stamp_ns(image) < previous_ns - JUMP_NS
+                previous_ns = stamp_ns(image)
+                yield from self._join(image, record.recorded_ns, catch_up=jumped)
+            on_image()
+        yield from self._corrections(float("inf"))
+
+    def _join(self, image: Message, recorded_ns: int, catch_up: bool) -> Iterator[Job]:
+        for stream, cursor in self._cursors.items():
+            while cursor.step(recorded_ns + (0 if catch_up else _LEAD_NS[stream])):
+                pass
+        self.assembler.add_image(image)
+        yield from self.assembler.poll()
+        while self.assembler.waiting:
+            cursor = self._cursors.get(self.assembler.awaited or "")
+            more = cursor is not None and cursor.step(recorded_ns + READ_AHEAD_NS)
+            yield from self.assembler.poll(give_up=not more)
+
+    def _corrections(self, until_ns: float) -> Iterator[Job]:
+        while self._masks.step(until_ns):
+            yield from self.assembler.poll()
+        while record := self._paths.take(until_ns):
+            self._unread_path = record
+        if until_ns >= self._path_due_ns and self._paths.deliver(self._unread_path):
+            self._unread_path, self._path_due_ns = None, until_ns + PATH_PERIOD_NS
+            yield from self.assembler.poll()

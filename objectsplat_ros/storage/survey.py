@@ -1,0 +1,202 @@
+"""A first look through a bag: which topics and frames to map from."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import islice
+from types import SimpleNamespace
+
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.sensors.calibration import Calibration
+from objectsplat_ros.sensors.messages import Message, Unusable, frame_id, frame_name
+from objectsplat_ros.sensors.poses import frame_called, is_fixed
+from objectsplat_ros.sensors.routes import past_poses
+from objectsplat_ros.sensors.topics import (
+    IMAGES,
+    INFOS,
+    choose_camera_topics,
+    given,
+    only,
+    topics_of,
+)
+from objectsplat_ros.sensors.transforms import TransformTree
+from objectsplat_ros.settings.input import InputSettings
+from objectsplat_ros.storage.bags import Bag, absolute
+from objectsplat_ros.storage.message_types import LABELS, PATHS, POSES, TRANSFORMS
+
+_NOT_THE_ROBOT = re.compile("goal|initial|target|plan|setpoint|command|waypoint|carrot")
+_NOT_CORRECTED = re.compile("odom|truth|(?<![a-z])gt(?![a-z])|predict|reference")
+
+
+@dataclass(frozen=True)
+class Survey:
+    settings: InputSettings  # with every topic and the map frame filled in
+    tf_topics: list[str]
+    first_transforms: list[tuple[Message, bool]]  # each link's first, and whether it is static
+    first_infos: dict[str, Message]  # each CameraInfo topic's first valid message
+    warnings: list[str]
+
+    def choices(self) -> dict[str, str]:
+        settings = self.settings
+        chosen = {
+            "images": settings.image_topic,
+            "calibration": settings.info_topic,
+            "depth": settings.depth_topic,
+            "depth calibration": settings.depth_info_topic,
+            "poses": settings.pose_topic or ", ".join(self.tf_topics),
+            "poses are of": settings.pose_frame if settings.pose_frame != "base_link" else "",
+            "corrected path": settings.path_topic,
+            "masks": settings.masks_topic,
+            "mask names": settings.mask_names_topic,
+            "ignore masks": settings.ignore_topic,
+            "map frame": settings.map_frame,
+        }
+        return {role: name for role, name in chosen.items() if name}
+
+
+def is_static(tf_topic: str) -> bool:
+    return tf_topic.endswith("tf_static")
+
+
+def survey(bag: Bag, settings: InputSettings) -> Survey:
+    """Raises UserError naming what the bag lacks, or the candidates where it has several."""
+    named = {name: absolute(topic) for name, topic in vars(settings).items() if "_topic" in name}
+    samples = {
+        topic: message
+        for topic in topics_of(bag.types, IMAGES + INFOS)
+        for message in islice(bag.messages(topic), 1)
+    }
+    settings = choose_camera_topics(bag.types, replace(settings, **named), samples)
+    if settings.image_topic not in samples:
+        raise UserError(f"Every message on {settings.image_topic} is corrupt. Record it again.")
+    camera = frame_name(settings.camera_frame) or frame_id(samples[settings.image_topic])
+    if not camera:
+        raise UserError(
+            f"Images on {settings.image_topic} have no frame_id. "
+            "Set input.camera_frame to the camera's optical frame."
+        )
+    infos = filter(None, (settings.info_topic, settings.depth_info_topic))
+    first_infos = {topic: _first_valid_info(bag, topic) for topic in infos}
+    tf_topics = _tf_topics(bag, settings.image_topic)
+    tree, first_transforms = _read_tree(bag, tf_topics, camera, settings)
+    warnings: list[str] = []
+    settings = _choose_poses(bag, tree, camera, settings)
+    settings = _choose_path(bag, settings, warnings)
+    settings = _check_masks(bag, settings, warnings)
+    return Survey(settings, tf_topics, first_transforms, first_infos, warnings)
+
+
+def _first_valid_info(bag: Bag, topic: str) -> Message:
+    """Or else the last one, for the assembler to find fault with."""
+    info = None
+    for info in bag.messages(topic):
+        try:
+            Calibration.from_info(info, rectified=True)
+        except Unusable:
+            continue
+        break
+    if info is None:
+        raise UserError(f"Every message on {topic} is corrupt. Record it again.")
+    return info
+
+
+def _tf_topics(bag: Bag, image_topic: str) -> list[str]:
+    """Robots in namespaces of their own use the same frame names, so take only the camera's."""
+    topics = topics_of(bag.types, TRANSFORMS)
+    standard = [topic for topic in topics if re.search("/tf(_static)?$", topic)]
+    own = [topic for topic in standard if image_topic.startswith(topic.rpartition("tf")[0])]
+    return own or standard or topics
+
+
+def _read_tree(
+    bag: Bag, topics: list[str], camera: str, settings: InputSettings
+) -> tuple[TransformTree, list[tuple[Message, bool]]]:
+    tree, firsts = TransformTree(settings.max_pose_gap_s), []
+    for static in (True, False):
+        for record in bag.records({topic for topic in topics if is_static(topic) == static}):
+            transforms = getattr(record.message(), "transforms", ())
+            new = [each for each in transforms if frame_name(each.child_frame_id) not in tree.links]
+            if new:
+                firsts.append((SimpleNamespace(transforms=new), static))
+                tree.add(*firsts[-1])
+                if not static and frame_called(settings.map_frame or "map", tree.lineage(camera)):
+                    break
+    return tree, firsts
+
+
+def _choose_poses(
+    bag: Bag, tree: TransformTree, camera: str, settings: InputSettings
+) -> InputSettings:
+    root = tree.lineage(camera)[-1]
+    moves = not tree.is_rigid(root, camera)
+    topic = ""
+    if settings.pose_topic:
+        topic = given(bag.types, POSES, "pose_topic", settings.pose_topic)
+    elif not (moves and (is_fixed(root) or settings.map_frame in tree.lineage(camera))):
+        poses = topics_of(bag.types, POSES)
+        poses = [each for each in poses if bag.counts[each] > 1 and not _NOT_THE_ROBOT.search(each)]
+        frames = {
+            each: frame_id(first) for each in poses for first in islice(bag.messages(each), 1)
+        }
+        # TF is the better source for a frame that it moves the camera in.
+        poses = [each for each in frames if not (moves and frames[each] in tree.lineage(camera))]
+        topic = only(poses, "robot's pose", "pose_topic")
+    if not topic and not moves and not is_fixed(root) and not settings.map_frame:
+        raise UserError(
+            f"The bag has no poses for the camera's frame '{camera}'. Record /tf and /tf_static, "
+            "or an Odometry or PoseStamped topic. For a fixed camera, set input.map_frame."
+        )
+    below_map = camera
+    if topic:
+        below_map = next((frame_id(pose) for pose in bag.messages(topic)), "") or "map"
+        if not tree.links and settings.pose_frame == InputSettings.pose_frame:
+            settings = replace(settings, pose_frame=camera)  # there is no other frame
+    lineage = tree.lineage(below_map)
+    map_frame = frame_name(settings.map_frame) or frame_called("map", lineage) or lineage[-1]
+    return replace(settings, pose_topic=topic, map_frame=map_frame)
+
+
+def _choose_path(bag: Bag, settings: InputSettings, warnings: list[str]) -> InputSettings:
+    if not settings.use_path:
+        return replace(settings, path_topic="")
+    if settings.path_topic:
+        return replace(
+            settings, path_topic=given(bag.types, PATHS, "path_topic", settings.path_topic)
+        )
+    paths = [
+        topic
+        for topic in topics_of(bag.types, PATHS)
+        if not _NOT_THE_ROBOT.search(topic) and not _NOT_CORRECTED.search(topic)
+        if _holds_past_poses(bag, topic, settings.map_frame)
+    ]
+    try:
+        return replace(settings, path_topic=only(paths, "corrected Path", "path_topic"))
+    except UserError as error:
+        warnings.append(f"No Path is used. {error}")
+        return settings
+
+
+def _holds_past_poses(bag: Bag, topic: str, map_frame: str) -> bool:
+    for path in bag.messages(topic):
+        if len(path.poses) > 1:
+            try:
+                past_poses(path, map_frame)
+            except Unusable:
+                return False
+            return True
+    return False
+
+
+def _check_masks(bag: Bag, settings: InputSettings, warnings: list[str]) -> InputSettings:
+    if settings.ignore_topic:
+        ignore = given(bag.types, IMAGES, "ignore_topic", settings.ignore_topic)
+        settings = replace(settings, ignore_topic=ignore)
+    if settings.mask_names_topic:
+        given(bag.types, LABELS, "mask_names_topic", settings.mask_names_topic)
+    if settings.masks_topic:
+        try:
+            masks = given(bag.types, IMAGES, "masks_topic", settings.masks_topic)
+        except UserError as error:
+            warnings.append(f"The mask topic is silent, so objects get no labels. {error}")
+            return replace(settings, masks_topic="")
+        settings = replace(settings, masks_topic=masks)
+    return settings
