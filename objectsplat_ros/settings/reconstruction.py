@@ -17,13 +17,19 @@ class StereoSettings:
         True, "Guide stereo with DINOv2 features, which helps on blank surfaces.", realtime=False
     )
     prior_model: str = setting("facebook/dinov2-small", "Hub name or folder of DINOv2-small.")
+    weights: str = setting(
+        "", "Folder with your own stereo.safetensors; empty uses the shipped one."
+    )
 
 
 @dataclass(frozen=True)
 class SplatSettings:
-    initializer: bool = setting(True, "Use the learned initializer; else seed from points.")
+    initializer: bool = setting(False, "Use the learned initializer; else seed from points.")
     densifier: bool = setting(True, "Use the learned densifier.")
-    steps: int = setting(5, "Steps T of the learned optimizer.", limits=(0, 5), realtime=0)
+    steps: int = setting(0, "Steps T of the learned optimizer.", limits=(0, 5), realtime=0)
     refine_iterations: int = setting(
         16, "Adam iterations for each region update.", limits=(0, 2000), realtime=0
+    )
+    weights: str = setting(
+        "", "Folder with your own QuickSplat weights; empty uses the shipped ones."
     )

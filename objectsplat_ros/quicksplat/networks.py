@@ -1,0 +1,146 @@
+"""QuickSplat's three networks. Each starts out changing nothing, and learns corrections."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from objectsplat_ros.quicksplat import cues
+from objectsplat_ros.quicksplat.grid import Grid
+from objectsplat_ros.quicksplat.latent import (
+    COLOR,
+    LATENT,
+    OPACITY,
+    Decoder,
+    Voxels,
+    centres,
+    settle,
+    zero_linear,
+)
+from objectsplat_ros.quicksplat.region import POINT_FEATURES, Region
+from objectsplat_ros.quicksplat.unet import GrowingUNet, Level, UNet
+
+STEPS = 5
+GROWING_STEPS = 2
+STATE = 2 * LATENT + POINT_FEATURES + cues.CUES
+SURFACE_LOGIT = -0.3  # a candidate above this becomes a voxel
+FIRST_OPACITY_LOGIT = 2.5
+GROWTH = 0.2  # the most that the first step may add, as a share of the voxels; it halves each step
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Candidate cells with the latent that each would get."""
+
+    levels: list[Level]
+    latents: torch.Tensor
+
+    @property
+    def grid(self) -> Grid:
+        return self.levels[-1].grid
+
+    @property
+    def logits(self) -> torch.Tensor:
+        return self.levels[-1].logits
+
+    def chosen(self, keep: torch.Tensor) -> Voxels:
+        latents = self.latents[keep]
+        # A candidate knows best about the surface that is closest to it.
+        rank = self.logits[keep] - 2 * latents[:, :3].norm(dim=1)
+        return settle(self.grid.cells[keep], latents, rank.detach())
+
+
+def plain_latents(point_features: torch.Tensor) -> torch.Tensor:
+    """Latents that decode to the points as they were measured."""
+    latents = point_features.new_zeros(len(point_features), LATENT)
+    latents[:, : COLOR.stop] = point_features[:, : COLOR.stop]
+    latents[:, OPACITY] = FIRST_OPACITY_LOGIT
+    return latents
+
+
+class Proposer(nn.Module):
+    def __init__(
+        self, inputs: int, widths: tuple[int, ...], blocks: tuple[int, ...], steps: int
+    ) -> None:
+        super().__init__()
+        self.unet = GrowingUNet(inputs, widths, blocks, steps)
+        self.hidden = nn.Linear(widths[0] + POINT_FEATURES, 48)
+        self.head = zero_linear(48, LATENT)
+
+    def propose(self, region: Region, x: torch.Tensor, grid: Grid, step: int) -> Proposal:
+        x, seen, levels = self.unet.grow(x, grid, step, region.look)
+        point = region.features_at(levels[-1].grid)
+        guess = plain_latents(point)
+        unmeasured = 1 - point[:, -1:]
+        guess[:, 3:6] += 0.3 * unmeasured * seen[:, cues.TOWARDS_CAMERA]
+        guess[:, COLOR] += unmeasured * seen[:, cues.COLOR]
+        change = self.head(self.hidden(torch.cat([x, point], 1)).relu())
+        return Proposal(levels, guess + gentle_on_color(change))
+
+
+def gentle_on_color(change: torch.Tensor) -> torch.Tensor:
+    return torch.cat([change[:, : COLOR.start], 0.1 * change[:, COLOR], change[:, COLOR.stop :]], 1)
+
+
+class Initializer(Proposer):
+    """From measured points, with their holes and outliers, to a whole surface."""
+
+    def __init__(self) -> None:
+        super().__init__(POINT_FEATURES, (16, 32, 64, 96), (2, 2, 3, 3), 1)
+
+    def forward(self, region: Region) -> Proposal:
+        return self.propose(region, region.features, region.grid, 0)
+
+
+def state_of(region: Region, voxels: Voxels, gradient: torch.Tensor) -> torch.Tensor:
+    seen = region.cues.at(centres(voxels.grid.cells, voxels.latents), 1.0)
+    return torch.cat([voxels.latents, gradient, region.features_at(voxels.grid), seen], 1)
+
+
+class Densifier(Proposer):
+    """From the present voxels and their rendering gradients, to surface that is still missing."""
+
+    def __init__(self) -> None:
+        super().__init__(STATE, (16, 32, 48), (1, 2, 3), GROWING_STEPS)
+
+    def forward(
+        self, region: Region, voxels: Voxels, gradient: torch.Tensor, step: int
+    ) -> Proposal:
+        return self.propose(region, state_of(region, voxels, gradient), voxels.grid, step)
+
+
+def densified(voxels: Voxels, proposal: Proposal, step: int) -> Voxels:
+    """`voxels` with the likeliest of the proposed ones in the cells that are free."""
+    logits = proposal.logits.detach().masked_fill(voxels.grid.has(proposal.grid.keys), -torch.inf)
+    best = logits.topk(int(GROWTH / 2**step * len(voxels.grid)))
+    new = proposal.chosen(best.indices[best.values > SURFACE_LOGIT])
+    free = ~voxels.grid.has(new.grid.keys)
+    keys, order = torch.cat([voxels.grid.keys, new.grid.keys[free]]).sort()
+    return Voxels(Grid(keys), torch.cat([voxels.latents, new.latents[free]])[order])
+
+
+class Optimizer(nn.Module):
+    """From latents and their rendering gradients, to a bounded update."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unet = UNet(STATE, (24, 40, 64, 64), (1, 1, 2, 2), STEPS)
+        self.hidden = nn.Linear(24 + STATE, 48)
+        self.head = zero_linear(48, LATENT)
+
+    def forward(self, region: Region, voxels: Voxels, gradient: torch.Tensor, step: int) -> Voxels:
+        state = state_of(region, Voxels(voxels.grid, voxels.latents.detach()), gradient)
+        x = self.hidden(torch.cat([self.unet(state, voxels.grid, step), state], 1)).relu()
+        change = gentle_on_color(self.head(0.3 * x).tanh())
+        change[:, OPACITY] *= 4
+        return Voxels(voxels.grid, voxels.latents + max(0.7**step, 0.5) * change)
+
+
+class Refiners(nn.Module):
+    """What the second training stage learns."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.densifier = Densifier()
+        self.optimizer = Optimizer()
+        self.decoder = Decoder()
