@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from objectsplat_ros import rigid
+from objectsplat_ros.atlas.anchor_store import select
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.splat.anchors import render_anchors
 from objectsplat_ros.splat.footprint import EDGE_SIGMAS
@@ -28,7 +29,7 @@ def render_ids(
 
     With `only`, every other label counts as 0.
     """
-    anchors = anchors[in_view(anchors, camera, world_from_camera)]
+    anchors = select(anchors, in_view(anchors, camera, world_from_camera))
     labels = anchors["label"]
     if only is not None:
         labels = labels * np.isin(labels, only)

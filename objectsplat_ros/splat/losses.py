@@ -13,6 +13,7 @@ from objectsplat_ros.splat.rasterizer import SOLID_ALPHA
 from objectsplat_ros.splat.surfels import Rendering
 from objectsplat_ros.splat.views import View
 
+CLOSED_ALPHA = 0.9
 SSIM_SHARE = 0.2
 SSIM_WINDOW = 8
 NORMAL_STEP = 4  # pixels: about the spacing of surfels, so that a normal spans several
@@ -79,6 +80,15 @@ def normal(rendering: Rendering, view: View, mask: torch.Tensor) -> torch.Tensor
 def distortion(rendering: Rendering, mask: torch.Tensor) -> torch.Tensor:
     """Metres between the layers that share a pixel."""
     return (rendering.distortion * mask / rendering.alpha.clamp(min=SOLID_ALPHA).square()).mean()
+
+
+def holes(
+    rendering: Rendering, view: View, earlier_alpha: torch.Tensor, margin_m: float
+) -> torch.Tensor:
+    """Cover lost since `earlier_alpha`, except where the camera saw past the surfels."""
+    seen_past = view.depth_m > rendering.depth + 3 * view.sigma_m + margin_m
+    lost = (earlier_alpha.clamp(max=CLOSED_ALPHA) - rendering.alpha).relu()
+    return (lost * (view.usable & ~seen_past)).mean()
 
 
 def classification(rendering: Rendering, target: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

@@ -8,7 +8,7 @@ from objectsplat_ros.splat.cpu import render_cpu
 from objectsplat_ros.splat.surfels import Rendering, Surfels
 
 SOLID_ALPHA = 0.5
-SOLID_DISTORTION = 0.1  # as a share of the depth
+SOLID_DISTORTION = 0.2  # as a share of the depth
 
 
 def render(
