@@ -14,7 +14,8 @@ from objectsplat_ros.atlas.tiles import (
 )
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.splat.records import ANCHOR, cell_keys
-from objectsplat_ros.storage.pages import Pages
+from objectsplat_ros.storage.packing import Arrays
+from objectsplat_ros.storage.pages import PageKey, Pages
 
 LAYER = "anchors"
 
@@ -82,6 +83,16 @@ class AnchorStore:
             elif gone.any():
                 self._pages.put((LAYER, *tile), {"anchors": select(old, ~gone)})
             self._announce(old["cell"][gone])
+
+    def check(self, key: PageKey, page: Arrays) -> None:
+        """Raise ValueError for a page of this layer that holds anything but anchors."""
+        if key[0] == LAYER and (page["anchors"].dtype, page["anchors"].ndim) != (ANCHOR, 1):
+            raise ValueError(f"the page {key} is malformed")
+
+    def touch(self, tiles: Iterable[Tile]) -> None:
+        """Tell the watchers that these tiles' anchors now look different."""
+        for tile in tiles:
+            self._announce(self._stored(tile)["cell"])
 
     def _stored(self, tile: Tile) -> np.ndarray:
         page = self._pages.get((LAYER, *tile))

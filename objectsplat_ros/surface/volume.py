@@ -9,7 +9,8 @@ import numpy as np
 from objectsplat_ros import rigid
 from objectsplat_ros.atlas.tiles import TILE, Tile, group_by_tile, tiles_between, tiles_in_view
 from objectsplat_ros.camera import Pinhole
-from objectsplat_ros.storage.pages import Pages
+from objectsplat_ros.storage.packing import Arrays
+from objectsplat_ros.storage.pages import PageKey, Pages
 from objectsplat_ros.surface import fusion
 from objectsplat_ros.surface.fusion import BLOCK, CHANNELS
 
@@ -47,6 +48,15 @@ class Volume:
 
     def __contains__(self, tile: Tile) -> bool:
         return (self._layer, *tile) in self._pages
+
+    def check(self, key: PageKey, page: Arrays) -> None:
+        """Raise ValueError for a page of this layer that would lead the kernels out of bounds."""
+        if key[0] == self._layer:
+            slots, blocks = page["slots"], page["blocks"]
+            layout = slots.dtype, slots.shape, blocks.dtype, blocks.shape[1:]
+            wanted = np.int16, (self.side // BLOCK,) * 3, np.float32, (BLOCK,) * 3 + (CHANNELS,)
+            if layout != wanted or slots.max() >= len(blocks):
+                raise ValueError(f"the page {key} is malformed")
 
     def drop(self, tiles: Collection[Tile]) -> None:
         for tile in tiles:

@@ -1,0 +1,39 @@
+"""The anchors as the user has edited them.
+
+An edit belongs to an id and is applied on the way out. The anchors keep their ids and votes, so
+a removed object is recognised, and stays removed, however often it is seen again.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from objectsplat_ros.atlas.anchor_store import AnchorStore, select
+from objectsplat_ros.atlas.tiles import Tile
+
+
+class Edits:
+    def __init__(self, store: AnchorStore) -> None:
+        self.removed: set[int] = set()
+        self.recolored: dict[int, tuple[int, ...]] = {}
+        self.tiles, self.watch = store.tiles, store.watch
+        self._store = store
+
+    def gather(self, tiles: Iterable[Tile]) -> np.ndarray:
+        return self.apply(self._store.gather(tiles))
+
+    def apply(self, anchors: np.ndarray) -> np.ndarray:
+        anchors = select(anchors, self.shown(anchors["label"]))
+        anchors["color"] = self.colors(anchors["label"], anchors["color"])
+        return anchors
+
+    def shown(self, labels: np.ndarray) -> np.ndarray:
+        return ~np.isin(labels, list(self.removed))
+
+    def colors(self, labels: np.ndarray, colors: np.ndarray) -> np.ndarray:
+        """Colours from 0 to 1, with those of recoloured objects replaced."""
+        if self.recolored:
+            colors = colors.copy()
+            for object_id in self.recolored.keys() & set(np.unique(labels).tolist()):
+                colors[labels == object_id] = np.divide(self.recolored[object_id], 255)
+        return colors

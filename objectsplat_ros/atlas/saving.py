@@ -1,0 +1,64 @@
+"""What of an atlas goes into the map file, and how it comes back."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from objectsplat_ros.atlas.atlas import Atlas
+from objectsplat_ros.atlas.tiles import as_tiles
+from objectsplat_ros.settings.load import find
+from objectsplat_ros.settings.tree import Settings
+from objectsplat_ros.storage.map_file import read_map, write_map
+
+AnyAtlas = TypeVar("AnyAtlas", bound=Atlas)
+
+FIXED_BY_FILE = ("voxel_m", "mesh_detail")  # settings that the stored voxels depend on
+_LABELS = "labels."
+
+
+def save(atlas: Atlas, path: Path) -> None:
+    placement, edits = atlas.placement, atlas.edits
+    recolored = [(object_id, *rgb) for object_id, rgb in edits.recolored.items()]
+    state = {
+        **{name: np.array(getattr(atlas.settings.map, name)) for name in FIXED_BY_FILE},
+        "map_frame": np.frombuffer(placement.map_frame.encode(), np.uint8),
+        "origin": placement.origin,
+        "stamp_ns": np.array(atlas.stamp_ns, np.int64),
+        "keyframes": atlas.keyframes.table(),
+        "unsolved": np.array([entry.number for entry in atlas.unsolved], np.int64),
+        "stale": np.array(sorted(placement.stale), np.int64).reshape(-1, 3),
+        "removed": np.array(sorted(edits.removed), np.uint32),
+        "recolored": np.array(recolored, np.uint32).reshape(-1, 4),
+        **{_LABELS + name: array for name, array in atlas.labels.state().items()},
+    }
+    write_map(path, state, atlas.pages)
+
+
+def load(path: Path, settings: Settings, make: Callable[[Settings], AnyAtlas]) -> AnyAtlas:
+    with read_map(path) as (state, pages):
+        fixed = {name: find(f"map.{name}").parse(state[name].item()) for name in FIXED_BY_FILE}
+        atlas = make(replace(settings, map=replace(settings.map, **fixed)))
+        for key, arrays, packed in pages:
+            for layer in (atlas.evidence.volume, atlas.surface.volume, atlas.store):
+                layer.check(key, arrays)
+            atlas.pages.put(key, arrays, packed)
+            atlas.pages.trim()
+
+        placement, entries = atlas.placement, atlas.keyframes.entries
+        atlas.keyframes.restore(state["keyframes"])
+        placement.map_frame = state["map_frame"].tobytes().decode()
+        placement.origin = state["origin"].reshape(3)
+        placement.stale = set(as_tiles(state["stale"]))
+        placement.interrupt()
+        atlas.stamp_ns = int(state["stamp_ns"])
+        atlas.unsolved = [entries[number] for number in state["unsolved"].tolist()]
+        atlas.edits.removed = set(state["removed"].tolist())
+        atlas.edits.recolored = {row[0]: tuple(row[1:]) for row in state["recolored"].tolist()}
+        ours = (name for name in state if name.startswith(_LABELS))
+        atlas.labels.restore({name.removeprefix(_LABELS): state[name] for name in ours})
+        atlas.store.touch(atlas.store.tiles())
+    atlas.pages.trim()
+    return atlas
