@@ -143,7 +143,7 @@ class _Session:
             "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
             "device": str(stats["device"]),
             "warnings": self._warnings,
-            "settings": flatten(self._settings),
+            "settings": flatten(self.mapper.settings),
         }
 
     def _segment(self) -> None:

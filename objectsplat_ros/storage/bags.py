@@ -55,6 +55,11 @@ def absolute(topic: str) -> str:
     return "/" + topic.strip("/") if topic else ""
 
 
+def natural_order(name: str) -> list[str | int]:
+    """A sort key under which 2 comes before 10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
+
+
 class _File:
     """One file of a bag, read through its index if it has one, and otherwise by scanning."""
 
@@ -169,11 +174,7 @@ def _files_of(path: Path) -> list[Path]:
     names = {file.name for file in folder.glob("[!.]*") if _FILE_NAME.search(file.name)}
     # A recorder that dies while compressing leaves the whole file beside a part of its copy.
     names -= {f"{name}.zstd" for name in names}
-
-    def numbered(name: str) -> list[str | int]:
-        return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
-
-    return [folder / name for name in sorted(names, key=numbered)]
+    return [folder / name for name in sorted(names, key=natural_order)]
 
 
 def _uncompressed(path: Path, stack: ExitStack) -> Path:

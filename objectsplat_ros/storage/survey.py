@@ -33,6 +33,7 @@ class Survey:
     tf_topics: list[str]
     first_transforms: list[tuple[Message, bool]]  # each link's first, and whether it is static
     first_infos: dict[str, Message]  # each CameraInfo topic's first valid message
+    chain: list[str]  # frames from the root down to the camera
     warnings: list[str]
 
     def choices(self) -> dict[str, str]:
@@ -82,7 +83,10 @@ def survey(bag: Bag, settings: InputSettings) -> Survey:
     settings = _choose_poses(bag, tree, camera, settings)
     settings = _choose_path(bag, settings, warnings)
     settings = _check_masks(bag, settings, warnings)
-    return Survey(settings, tf_topics, first_transforms, first_infos, warnings)
+    chain = tree.lineage(camera)[::-1]
+    if settings.pose_topic:
+        chain = [f"{settings.map_frame} (by {settings.pose_topic})", *chain]
+    return Survey(settings, tf_topics, first_transforms, first_infos, chain, warnings)
 
 
 def _first_valid_info(bag: Bag, topic: str) -> Message:

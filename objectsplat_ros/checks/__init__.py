@@ -1,0 +1,1 @@
+"""What `objectsplat doctor` looks at."""
