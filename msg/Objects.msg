@@ -1,0 +1,4 @@
+# Every object in the map.
+
+std_msgs/Header header
+Object[] objects

@@ -1,0 +1,5 @@
+"""pip builds the ROS-free core from pyproject.toml; colcon uses CMakeLists.txt instead."""
+
+from setuptools import setup
+
+setup()

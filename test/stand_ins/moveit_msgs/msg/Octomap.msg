@@ -1,0 +1,6 @@
+# In MoveIt, this message belongs to octomap_msgs.
+std_msgs/Header header
+bool binary
+string id
+float64 resolution
+int8[] data
