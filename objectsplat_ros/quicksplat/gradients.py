@@ -8,7 +8,7 @@ import torch
 
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.quicksplat.latent import Decoder, Voxels, to_surfels
-from objectsplat_ros.quicksplat.region import Region
+from objectsplat_ros.quicksplat.region import RegionInput
 from objectsplat_ros.splat import losses
 from objectsplat_ros.splat.rasterizer import render
 from objectsplat_ros.splat.surfels import Surfels
@@ -34,7 +34,7 @@ def shrunk(keyframe: Keyframe) -> Keyframe:
 
 
 class Gradients:
-    def __init__(self, region: Region, decoder: Decoder) -> None:
+    def __init__(self, region: RegionInput, decoder: Decoder) -> None:
         self._decoder, self._voxel_m = decoder, region.voxel_m
         self._views = [View.of(shrunk(view), region.origin, region.device) for view in region.views]
 

@@ -17,7 +17,7 @@ from objectsplat_ros.quicksplat.networks import (
     densified,
     plain_latents,
 )
-from objectsplat_ros.quicksplat.region import Region
+from objectsplat_ros.quicksplat.region import RegionInput
 from objectsplat_ros.settings.reconstruction import SplatSettings
 from objectsplat_ros.splat.anchors import facing, seed, with_surfels
 from objectsplat_ros.splat.records import ANCHOR
@@ -47,7 +47,7 @@ class QuickSplat:
         steps = int(effort * self._settings.steps)
         if len(points) >= MIN_POINTS and views and (initialise or steps):
             anchors = self._predict(
-                Region(points, views, self._voxel_m, self._device), initialise, steps
+                RegionInput(points, views, self._voxel_m, self._device), initialise, steps
             )
         else:
             anchors = seed(points, self._voxel_m)
@@ -55,7 +55,7 @@ class QuickSplat:
         return refine(anchors, views, iterations, self._voxel_m, self._device)
 
     @torch.no_grad()
-    def _predict(self, region: Region, initialise: bool, steps: int) -> np.ndarray:
+    def _predict(self, region: RegionInput, initialise: bool, steps: int) -> np.ndarray:
         if initialise:
             proposal = self._initializer(region)
             voxels = proposal.chosen(proposal.logits > SURFACE_LOGIT)
@@ -75,7 +75,7 @@ class QuickSplat:
         return to_anchors(region, Voxels(voxels.grid, networks.decoder(voxels.latents)))
 
 
-def to_anchors(region: Region, voxels: Voxels) -> np.ndarray:
+def to_anchors(region: RegionInput, voxels: Voxels) -> np.ndarray:
     grid, values = voxels.grid, voxels.latents
     surfels = latent.to_surfels(grid.cells, values, region.voxel_m)
     anchors = with_surfels(np.zeros(len(grid), ANCHOR), surfels, region.origin)

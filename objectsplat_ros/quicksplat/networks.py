@@ -17,7 +17,7 @@ from objectsplat_ros.quicksplat.latent import (
     settle,
     zero_linear,
 )
-from objectsplat_ros.quicksplat.region import POINT_FEATURES, Region
+from objectsplat_ros.quicksplat.region import POINT_FEATURES, RegionInput
 from objectsplat_ros.quicksplat.unet import GrowingUNet, Level, UNet
 
 STEPS = 5
@@ -67,7 +67,7 @@ class Proposer(nn.Module):
         self.hidden = nn.Linear(widths[0] + POINT_FEATURES, 48)
         self.head = zero_linear(48, LATENT)
 
-    def propose(self, region: Region, x: torch.Tensor, grid: Grid, step: int) -> Proposal:
+    def propose(self, region: RegionInput, x: torch.Tensor, grid: Grid, step: int) -> Proposal:
         x, seen, levels = self.unet.grow(x, grid, step, region.look)
         point = region.features_at(levels[-1].grid)
         guess = plain_latents(point)
@@ -88,11 +88,11 @@ class Initializer(Proposer):
     def __init__(self) -> None:
         super().__init__(POINT_FEATURES, (16, 32, 64, 96), (2, 2, 3, 3), 1)
 
-    def forward(self, region: Region) -> Proposal:
+    def forward(self, region: RegionInput) -> Proposal:
         return self.propose(region, region.features, region.grid, 0)
 
 
-def state_of(region: Region, voxels: Voxels, gradient: torch.Tensor) -> torch.Tensor:
+def state_of(region: RegionInput, voxels: Voxels, gradient: torch.Tensor) -> torch.Tensor:
     seen = region.cues.at(centres(voxels.grid.cells, voxels.latents), 1.0)
     return torch.cat([voxels.latents, gradient, region.features_at(voxels.grid), seen], 1)
 
@@ -104,7 +104,7 @@ class Densifier(Proposer):
         super().__init__(STATE, (16, 32, 48), (1, 2, 3), GROWING_STEPS)
 
     def forward(
-        self, region: Region, voxels: Voxels, gradient: torch.Tensor, step: int
+        self, region: RegionInput, voxels: Voxels, gradient: torch.Tensor, step: int
     ) -> Proposal:
         return self.propose(region, state_of(region, voxels, gradient), voxels.grid, step)
 
@@ -128,7 +128,9 @@ class Optimizer(nn.Module):
         self.hidden = nn.Linear(24 + STATE, 48)
         self.head = zero_linear(48, LATENT)
 
-    def forward(self, region: Region, voxels: Voxels, gradient: torch.Tensor, step: int) -> Voxels:
+    def forward(
+        self, region: RegionInput, voxels: Voxels, gradient: torch.Tensor, step: int
+    ) -> Voxels:
         state = state_of(region, Voxels(voxels.grid, voxels.latents.detach()), gradient)
         x = self.hidden(torch.cat([self.unet(state, voxels.grid, step), state], 1)).relu()
         change = gentle_on_color(self.head(0.3 * x).tanh())

@@ -11,7 +11,7 @@ POINT_FEATURES = 12  # a latent's offset, normal and colour, then weight, spread
 ALIGNMENT = 16  # the coarsest level's cell, so that every region shares one pyramid
 
 
-class Region:
+class RegionInput:
     """Cells and positions count from `corner`, which keeps them exact in float32."""
 
     def __init__(

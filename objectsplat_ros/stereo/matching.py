@@ -73,7 +73,7 @@ def correlate(
     seen = (grid.abs().amax(2) < 1) & (pixel[:, :, 2] > 1e-3)
     seen &= rig.present[..., None, None, None] > 0
     grid = torch.where(seen[:, :, None], grid, 2.0).movedim(2, -1)
-    sources = features[:, 1:].flatten(0, 1).float()
+    sources = features[:, 1:].flatten(0, 1).float().contiguous()
     warped = grid_sample(sources, grid.flatten(0, 1).flatten(1, 2), align_corners=False)
     warped = warped.view(batch, -1, groups, GROUP, *grid.shape[2:5])
     reference = features[:, 0].float().reshape(batch, 1, groups, -1, 1, height, width)

@@ -1,0 +1,111 @@
+"""Training regions on disk, and the stream of turned and mirrored ones that training reads."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset
+
+from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.quicksplat.grid import Grid, keys_of
+from objectsplat_ros.quicksplat.region import ALIGNMENT, RegionInput
+from objectsplat_ros.splat.views import View
+from objectsplat_ros.training.rooms import endless_paths, pinhole_of, save_arrays
+from objectsplat_ros.training.truth import Truth
+
+VOXEL_M = 0.04
+_STORED = ("color", "world_from_camera", "depth_m", "sigma_m")
+
+
+@dataclass(frozen=True)
+class RegionSample:
+    points: np.ndarray  # POINT, as measured
+    views: list[Keyframe]
+    surface: np.ndarray  # POINT, from true depth
+    true_views: list[Keyframe]
+    band: np.ndarray  # [N, 3] cells near the surface
+    nearest: np.ndarray  # [N] the surface point nearest to each
+
+    def save(self, path: Path) -> None:
+        arrays = {name: getattr(self, name) for name in ("points", "surface", "band", "nearest")}
+        both = [*self.views, *self.true_views]
+        arrays |= {name: np.stack([getattr(view, name) for view in both]) for name in _STORED}
+        save_arrays(path, arrays | {"camera": np.array(astuple(self.views[0].camera))})
+
+    @staticmethod
+    def load(path: Path) -> "RegionSample":
+        with np.load(path) as file:
+            camera = pinhole_of(file["camera"])
+            usable = np.ones((camera.height, camera.width), bool)
+            both = [
+                Keyframe(0, 0, camera, color, usable, pose, pose, depth_m, sigma_m)
+                for color, pose, depth_m, sigma_m in zip(
+                    *(file[name] for name in _STORED), strict=True
+                )
+            ]
+            views, true_views = both[: len(both) // 2], both[len(both) // 2 :]
+            return RegionSample(
+                file["points"], views, file["surface"], true_views, file["band"], file["nearest"]
+            )
+
+    def shuffled(self, rng: np.random.Generator) -> "RegionSample":
+        """Turned about the vertical, perhaps mirrored, and shifted against the cell pyramid."""
+        flip = int(rng.choice([1, -1]))
+        quarter = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
+        turn = np.linalg.matrix_power(quarter, int(rng.integers(4))) @ np.diag([flip, 1, 1])
+        shift = rng.integers(ALIGNMENT, size=3)
+        move = np.block([[turn, VOXEL_M * shift[:, None]], [np.eye(4)[3]]])
+
+        def cells(old: np.ndarray) -> np.ndarray:
+            return np.floor((old + 0.5) @ turn.T + shift).astype(np.int32)
+
+        def points(old: np.ndarray) -> np.ndarray:
+            new = old.copy()
+            new["cell"], new["normal"] = cells(old["cell"]), old["normal"] @ turn.T
+            new["position"] = old["position"] @ turn.T + move[:3, 3]
+            return new
+
+        def view(old: Keyframe) -> Keyframe:
+            cx = old.camera.cx if flip > 0 else old.camera.width - 1 - old.camera.cx
+            images = {
+                name: getattr(old, name)[:, ::flip].copy()
+                for name in ("color", "depth_m", "sigma_m")
+            }
+            pose = move @ old.world_from_camera @ np.diag([flip, 1, 1, 1])
+            return replace(old, camera=replace(old.camera, cx=cx), world_from_camera=pose, **images)
+
+        views, true_views = ([view(old) for old in part] for part in (self.views, self.true_views))
+        return RegionSample(
+            points(self.points),
+            views,
+            points(self.surface),
+            true_views,
+            cells(self.band),
+            self.nearest,
+        )
+
+
+def on_device(sample: RegionSample, device: torch.device) -> tuple[RegionInput, Truth]:
+    region = RegionInput(sample.points, sample.views, VOXEL_M, device)
+    surface, band = (
+        torch.from_numpy(cells).to(device) - torch.from_numpy(region.corner).to(device)
+        for cells in (sample.surface["cell"], sample.band)
+    )
+    keys, order = keys_of(band).sort()
+    positions = sample.surface["position"] / VOXEL_M - region.corner
+    table = np.column_stack([positions, sample.surface["normal"], np.ones(len(positions))])
+    nearest = torch.from_numpy(sample.nearest).to(device)[order]
+    views = [View.of(view, region.origin, device) for view in sample.true_views]
+    rows = torch.from_numpy(table).to(device, torch.float32)[nearest]
+    return region, Truth(Grid.of(surface), Grid(keys), rows, views, VOXEL_M)
+
+
+class RegionSamples(IterableDataset):
+    def __init__(self, folder: Path, seed: tuple[int, ...], held_out: bool = False) -> None:
+        self._source = folder, seed, held_out
+
+    def __iter__(self) -> Iterator[RegionSample]:
+        for path, rng in endless_paths(*self._source):
+            yield RegionSample.load(path).shuffled(rng)

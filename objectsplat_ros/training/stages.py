@@ -1,0 +1,83 @@
+"""What each stage of `objectsplat train` does. Every stage skips the work that it finds done."""
+
+import argparse
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from objectsplat_ros.device import choose_device
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.quicksplat.networks import Initializer, Refiners
+from objectsplat_ros.settings.tree import Settings
+from objectsplat_ros.stereo.network import StereoNet
+from objectsplat_ros.stereo.prior import Prior
+from objectsplat_ros.training import generate
+from objectsplat_ros.training.fit import Run
+from objectsplat_ros.training.measure import write_regions
+from objectsplat_ros.training.rooms import listed
+from objectsplat_ros.training.splat_stages import train_initializer, train_refiners
+from objectsplat_ros.training.stereo_stage import train_stereo
+from objectsplat_ros.weights import Network, load_weights
+
+RATE, FINE_TUNING_RATE = 4e-3, 5e-4
+
+
+class Trainer:
+    def __init__(self, args: argparse.Namespace, settings: Settings) -> None:
+        if not args.minutes > 0:
+            raise UserError("--minutes must be above 0.")
+        self._args, self._settings = args, settings
+        self._device = choose_device(settings.device)
+        self._rooms, self._regions = args.out / "rooms", args.out / "regions"
+        rate = FINE_TUNING_RATE if args.fine_tune else RATE
+        self._run = Run(
+            args.out, self._device, args.seed, args.steps, args.minutes, rate, args.workers
+        )
+        for folder in (self._rooms, self._regions):
+            folder.mkdir(parents=True, exist_ok=True)
+        torch.set_float32_matmul_precision("high" if self._device.type == "cuda" else "highest")
+
+    def rooms(self) -> None:
+        args = self._args
+        for bag in args.bag:
+            from objectsplat_ros.training.from_bag import write_recorded  # needs rosbags
+
+            write_recorded(bag, self._settings, self._rooms, args.views)
+        furniture = generate.converted_furniture(args.furniture, args.out)
+        job = partial(
+            generate.write_generated, self._rooms, args.views, furniture, self._device.type
+        )
+        generate.in_parallel(job, range(args.seed, args.seed + args.rooms), args.workers, "rooms")
+
+    def stereo(self) -> None:
+        prior = Prior(self._settings.stereo.prior_model, self._device)
+        train_stereo(
+            self._start(StereoNet, "stereo"), prior, self._rooms, self._args.batch, self._run
+        )
+
+    def regions(self) -> None:
+        stereo = replace(self._settings.stereo, weights=self._weights_folder())
+        job = partial(write_regions, self._regions, stereo, self._device.type, self._args.seed)
+        generate.in_parallel(job, listed(self._rooms), self._args.workers, "regions")
+
+    def initializer(self) -> None:
+        train_initializer(self._start(Initializer, "initializer"), self._regions, self._run)
+
+    def refiners(self) -> None:
+        initializer = load_weights(Initializer(), "initializer", self._weights_folder())
+        train_refiners(
+            self._start(Refiners, "refiners"),
+            initializer.to(self._device),
+            self._regions,
+            self._run,
+        )
+
+    def _start(self, kind: type[Network], name: str) -> Network:
+        torch.manual_seed(self._args.seed)
+        return (load_weights(kind(), name) if self._args.fine_tune else kind()).to(self._device)
+
+    def _weights_folder(self) -> str:
+        out: Path = self._args.out
+        return str(out) if any(out.glob("*.safetensors")) else ""

@@ -1,0 +1,105 @@
+"""The true surface of a training region, and the losses against it. Lengths are in voxels."""
+
+from dataclasses import dataclass
+
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, normalize
+
+from objectsplat_ros.quicksplat import latent
+from objectsplat_ros.quicksplat.grid import Grid, keys_of, rows
+from objectsplat_ros.quicksplat.latent import Voxels
+from objectsplat_ros.quicksplat.networks import Proposal
+from objectsplat_ros.splat import losses
+from objectsplat_ros.splat.rasterizer import render, solid_depth
+from objectsplat_ros.splat.views import View
+from objectsplat_ros.training.fit import Losses, mean_over
+
+BAND = 3  # cells this near the surface know their nearest true point
+ON_SURFACE = 1.0
+HOLE_COST = 0.7  # what an empty pixel costs: as much as depth that is 2.3 voxels off
+
+
+@dataclass(frozen=True)
+class Truth:
+    surface: Grid
+    band: Grid
+    nearest: torch.Tensor  # [len(band), 7] position, normal and a one
+    views: list[View]  # true poses and depth
+    voxel_m: float
+
+    def gap(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The step from each position to the surface, its length, and the normal there."""
+        found = rows(self.nearest, self.band.find(keys_of(positions.detach().floor().long())))
+        step, normal = found[:, :3] - positions, found[:, 3:6]
+        across = (step * normal).sum(1, keepdim=True) * normal
+        along = step - across
+        # A true point stands for a disc, so only the part beyond its rim counts.
+        step = across + along * (1 - 0.7 / along.detach().norm(dim=1, keepdim=True).clamp_min(0.7))
+        return step, torch.where(found[:, 6] > 0, step.detach().norm(dim=1), 2.0 * BAND), normal
+
+
+def proposal_losses(proposal: Proposal, truth: Truth, present: Grid | None = None) -> Losses:
+    """Occupancy at every level, and geometry. What is beside `present` is not missing."""
+    cells = proposal.grid.cells
+    step, distance, normal = truth.gap(cells + 0.5)
+    wanted, surface = torch.ones_like(distance, dtype=torch.bool), truth.surface.cells
+    if present is not None:
+        covered = present.dilated()
+        wanted = ~covered.has(proposal.grid.keys)
+        surface = torch.cat([surface[:1], surface[~covered.has(truth.surface.keys)]])
+    occupancy = [
+        binary_cross_entropy_with_logits(
+            level.logits, Grid.of(surface >> level.depth).has(level.grid.keys).float()
+        )
+        for level in proposal.levels[:-1]
+    ]
+    hit = wanted & (distance < ON_SURFACE)
+    miss = (proposal.latents[:, latent.OFFSET] - step).norm(dim=1)
+    turn = (normalize(proposal.latents[:, latent.NORMAL]) - normal).norm(dim=1)
+    return {
+        "coarse": torch.stack(occupancy).mean(),
+        "occupancy": 3 * binary_cross_entropy_with_logits(proposal.logits, hit.float()),
+        "offset": 0.5 * mean_over(torch.log1p(miss / 0.3), wanted & (distance < BAND - 0.5)),
+        "direction": 0.3 * mean_over(turn, hit),
+    }
+
+
+def surfel_losses(voxels: Voxels, truth: Truth, views: list[View]) -> Losses:
+    """Of decoded voxels: against the surface itself, and rendered."""
+    cells, values = voxels.grid.cells, voxels.latents
+    step, distance, normal = truth.gap(latent.centres(cells, values))
+    near = distance < BAND
+    # Scaled so that opacity crosses a half about where the chance of being right crosses 0.4.
+    belief = values[:, latent.OPACITY] / 3 - 0.4
+    surfels = latent.to_surfels(cells, values, truth.voxel_m)
+    depth, color = [], []
+    for view in views:
+        rendering = render(surfels, view.camera, view.camera_from_world)
+        known = view.depth_m > 0
+        error = (rendering.depth - view.depth_m).abs() / truth.voxel_m
+        cost = rendering.alpha * (error / (error + 1) - HOLE_COST) + HOLE_COST
+        depth.append(mean_over(cost + losses.distortion(rendering, known), known))
+        mask = losses.comparable(rendering, view, 2 * truth.voxel_m)
+        color.append(
+            losses.photometric(rendering, view, mask, losses.fit_log_gain(rendering, view, mask))
+        )
+    return {
+        "position": 0.7 * mean_over(torch.log1p(step.norm(dim=1) / 0.3), near),
+        "normal": 0.3 * mean_over((normalize(values[:, latent.NORMAL]) - normal).norm(dim=1), near),
+        "opacity": binary_cross_entropy_with_logits(belief, (distance < 1.2 * ON_SURFACE).float()),
+        "depth": torch.stack(depth).mean(),
+        "color": torch.stack(color).mean(),
+    }
+
+
+@torch.no_grad()
+def rendered_fscore(voxels: Voxels, truth: Truth) -> float:
+    """Harmonic mean of the shares of drawn and of true pixels with depth right to 5 cm."""
+    surfels = latent.to_surfels(voxels.grid.cells, voxels.latents, truth.voxel_m)
+    right, total = 0, 0
+    for view in truth.views:
+        depth = solid_depth(render(surfels, view.camera, view.camera_from_world))
+        known = view.depth_m > 0
+        right += int((known & ((depth - view.depth_m).abs() < 0.05)).sum())
+        total += int(known.sum() + (known & (depth > 0)).sum())
+    return 2 * right / max(total, 1)
