@@ -33,12 +33,8 @@ class Floor:
     def update(self) -> None:
         """Keep the height unless the floor is found more than a voxel away from it."""
         found = self._find()
-        if found is not None and (
-            self.height_m is None or abs(found - self.height_m) > self._voxel_m
-        ):
+        if found is None or self.height_m is None or abs(found - self.height_m) > self._voxel_m:
             self.height_m = found
-        elif found is None:
-            self.height_m = None
 
     def _find(self) -> float | None:
         lowest = min(self._by_storey, default=0)

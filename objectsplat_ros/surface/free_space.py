@@ -21,12 +21,17 @@ SENSOR_VOTE, STEREO_VOTE = 3, 1  # one depth image frees a voxel; stereo needs t
 SHORT_SIGMAS = 3.0  # a ray stops this far short of its depth
 MAX_SIGMA_SHARE = 0.1  # of the depth: a less certain ray clears nothing
 RADII = (1, 2, 4, 8)  # pixels around a voxel's centre that must all pass it, by its apparent size
+BLOCK = 8  # voxels, and pixels, that are skipped together where no ray reaches
+
+Lens = tuple[float, float, float, float]  # fx, fy, cx, cy
 
 
 class FreeSpace:
     def __init__(self, pages: Pages, voxel_m: float, max_range_m: float) -> None:
         self._pages, self._voxel_m, self._max_range_m = pages, voxel_m, max_range_m
-        self.changed: set[Tile] = set()  # tiles whose free voxels changed; its reader empties it
+        self.changed: set[Tile] = (
+            set()
+        )  # tiles in which a voxel changed state; its reader empties it
 
     def tiles(self) -> list[Tile]:
         return [key[1:] for key in self._pages.keys(LAYER)]
@@ -44,31 +49,32 @@ class FreeSpace:
         far_m = min(self._max_range_m, float(limits[-1].max()))
         lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
         vote = SENSOR_VOTE if keyframe.from_sensor else STEREO_VOTE
-        camera_from_world = rigid.invert(pose)
-        world_from_index = np.diag([self._voxel_m] * 3 + [1.0])
+        world_from_cell = np.diag([self._voxel_m] * 3 + [1.0])
+        world_from_cell[:3, 3] = self._voxel_m / 2
+        view = rigid.invert(pose) @ world_from_cell, self._voxel_m, lens
+        furthest = cv2.dilate(limits[-1], np.ones((BLOCK, BLOCK), np.uint8), anchor=(0, 0))
+        furthest = np.minimum(furthest[::BLOCK, ::BLOCK], np.float32(far_m))
         for tile in tiles_in_view(camera, pose, far_m, TILE * self._voxel_m):
             if only is not None and tile not in only:
                 continue
-            page = self._pages.get((LAYER, *tile)) or {"scores": np.zeros((TILE,) * 3, np.int8)}
-            world_from_index[:3, 3] = (np.array(tile) * TILE + 0.5) * self._voxel_m
-            placement = camera_from_world @ world_from_index, self._voxel_m, lens
-            written, flipped = _cast(page["scores"], *placement, limits, far_m, vote)
+            scores = self.scores(tile)
+            written, flipped = _cast(scores, tile, *view, limits, furthest, far_m, vote)
             if written:
-                self._pages.put((LAYER, *tile), page)
+                self._pages.put((LAYER, *tile), {"scores": scores})
             if flipped:
                 self.changed.add(tile)
 
-    def tile(self, tile: Tile) -> np.ndarray:
-        """Which of a tile's voxels [x, y, z] are free."""
+    def scores(self, tile: Tile) -> np.ndarray:
+        """A tile's voxels [x, y, z]: free from FREE up, and where rays end at LOWEST."""
         page = self._pages.get((LAYER, *tile))
-        return np.zeros((TILE,) * 3, bool) if page is None else page["scores"] >= FREE
+        return np.zeros((TILE,) * 3, np.int8) if page is None else page["scores"]
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """Which world points [N, 3] are in free voxels."""
         cells = np.floor(points / self._voxel_m).astype(np.int64)
         free = np.zeros(len(points), bool)
         for tile, rows in group_by_tile(cells // TILE):
-            free[rows] = self.tile(tile)[tuple((cells[rows] % TILE).T)]
+            free[rows] = self.scores(tile)[tuple((cells[rows] % TILE).T)] >= FREE
         return free
 
     def _limits(self, keyframe: Keyframe) -> np.ndarray:
@@ -84,43 +90,80 @@ class FreeSpace:
         return np.stack(images, dtype=np.float32) * certain
 
 
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _transform(m: np.ndarray, i: float, j: float, k: float) -> tuple[float, float, float]:
+    return (
+        m[0, 0] * i + m[0, 1] * j + m[0, 2] * k + m[0, 3],
+        m[1, 0] * i + m[1, 1] * j + m[1, 2] * k + m[1, 3],
+        m[2, 0] * i + m[2, 1] * j + m[2, 2] * k + m[2, 3],
+    )
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _reached(
+    centre: tuple[float, float, float], radius: float, lens: Lens, furthest: np.ndarray
+) -> bool:
+    """Whether any ray may get as far as a ball in the camera frame."""
+    fx, fy, cx, cy = lens
+    x, y, z = centre
+    if z < -radius:
+        return False
+    near, far = max(z - radius, 1e-3), z + radius + 1e-3
+    left = min((x - radius) / near, (x - radius) / far) * fx + cx + 0.5
+    right = max((x + radius) / near, (x + radius) / far) * fx + cx + 0.5
+    top = min((y - radius) / near, (y - radius) / far) * fy + cy + 0.5
+    bottom = max((y + radius) / near, (y + radius) / far) * fy + cy + 0.5
+    for row in range(int(max(top, 0) / BLOCK), min(int(bottom // BLOCK) + 1, furthest.shape[0])):
+        for column in range(
+            int(max(left, 0) / BLOCK), min(int(right // BLOCK) + 1, furthest.shape[1])
+        ):
+            if furthest[row, column] > near:
+                return True
+    return False
+
+
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _cast(
     scores: np.ndarray,
-    camera_from_index: np.ndarray,
+    tile: Tile,
+    camera_from_cell: np.ndarray,
     voxel_m: float,
-    lens: tuple[float, float, float, float],
+    lens: Lens,
     limits: np.ndarray,
+    furthest: np.ndarray,
     far_m: float,
     vote: int,
 ) -> tuple[bool, bool]:
-    """Update a tile in place. Returns whether any score changed, and whether any crossed FREE."""
+    """Update a tile in place. Returns whether any score changed, and whether any voxel's state did."""
     fx, fy, cx, cy = lens
     height, width = limits.shape[1:]
-    m = camera_from_index
+    x0, y0, z0 = tile[0] * TILE, tile[1] * TILE, tile[2] * TILE
+    across, middle = TILE // BLOCK, (BLOCK - 1) / 2
     written = flipped = False
-    for i, j in np.ndindex(TILE, TILE):
-        x0 = m[0, 0] * i + m[0, 1] * j + m[0, 3]
-        y0 = m[1, 0] * i + m[1, 1] * j + m[1, 3]
-        z0 = m[2, 0] * i + m[2, 1] * j + m[2, 3]
-        for k in range(TILE):
-            z = z0 + m[2, 2] * k
-            column = (x0 + m[0, 2] * k) * fx + (cx + 0.5) * z
-            row = (y0 + m[1, 2] * k) * fy + (cy + 0.5) * z
-            if not (voxel_m < z < far_m and 0 <= column < width * z and 0 <= row < height * z):
-                continue
-            u, v = min(int(column / z), width - 1), min(int(row / z), height - 1)
-            if z > limits[-1, v, u]:
-                continue
-            level = 0
-            while level < len(RADII) - 1 and 2 * RADII[level] * z < voxel_m * max(fx, fy):
-                level += 1
-            old = new = scores[i, j, k]
-            if z < limits[level, v, u]:
-                new = min(old + vote, HIGHEST)
-            elif z > limits[-2, v, u]:
-                new = max(old - 2 * vote, LOWEST)
-            scores[i, j, k] = new
-            written |= new != old
-            flipped |= (new >= FREE) != (old >= FREE)
+    for block in np.ndindex(across, across, across):
+        a, b, c = block[0] * BLOCK, block[1] * BLOCK, block[2] * BLOCK
+        centre = _transform(camera_from_cell, x0 + a + middle, y0 + b + middle, z0 + c + middle)
+        if not _reached(centre, 1.74 * middle * voxel_m, lens, furthest):
+            continue
+        for i in range(a, a + BLOCK):
+            for j in range(b, b + BLOCK):
+                for k in range(c, c + BLOCK):
+                    x, y, z = _transform(camera_from_cell, x0 + i, y0 + j, z0 + k)
+                    column, row = x / z * fx + cx + 0.5, y / z * fy + cy + 0.5
+                    if not (voxel_m < z < far_m and 0 <= column < width and 0 <= row < height):
+                        continue
+                    u, v = np.uint64(column), np.uint64(row)
+                    if z > limits[-1, v, u]:
+                        continue
+                    level = 0
+                    for radius in RADII[:-1]:
+                        level += 2 * radius * z < voxel_m * max(fx, fy)
+                    old = new = scores[i, j, k]
+                    if z < limits[level, v, u]:
+                        new = min(old + vote, HIGHEST)
+                    elif z > limits[-2, v, u]:
+                        new = max(old - 2 * vote, LOWEST)
+                    scores[i, j, k] = new
+                    written |= new != old
+                    flipped |= (new >= FREE) != (old >= FREE) or (new == LOWEST) != (old == LOWEST)
     return written, flipped

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from objectsplat_ros.errors import UserError
 from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.snapshot import Grid
 from objectsplat_ros.storage.pages import Pages
+from objectsplat_ros.surface import free_space
 from objectsplat_ros.surface.floor import Floor
 from objectsplat_ros.surface.free_space import FreeSpace
 
@@ -32,8 +34,6 @@ class Occupancy:
         free: FreeSpace,
         voxel_m: float,
     ) -> None:
-        if settings.band_high_m <= settings.band_low_m:
-            raise UserError("planning.band_high_m must be more than planning.band_low_m: raise it.")
         self._settings, self._voxel_m = settings, voxel_m
         self._pages, self._anchors, self._free = pages, anchors, free
         self._changed = anchors.watch()
@@ -44,7 +44,7 @@ class Occupancy:
         self._grid: Grid | None = None
 
     def grid(self, origin: np.ndarray) -> Grid | None:
-        """The grid in the map frame, where the world's zero is at `origin`; None with no floor.
+        """The grid in the map frame, where the world's zero is at `origin`; None before a floor.
 
         While no cell changes, the same object is returned. Its cells are never written again.
         """
@@ -54,6 +54,9 @@ class Occupancy:
             tiles |= {*self._anchors.tiles(), *self._free.tiles()}
         if floor_m is not None and tiles:
             self._draw({tile[:2] for tile in tiles}, floor_m, origin)
+        elif floor_m is None and self._floor_m is not None and self._grid is not None:
+            # What was taken for the floor is not, so nothing that was drawn over it holds.
+            self._grid = replace(self._grid, cells=np.full_like(self._grid.cells, UNKNOWN))
         self._floor_m = floor_m
         self._changed.clear()
         self._free.changed.clear()
@@ -109,10 +112,12 @@ class Occupancy:
         low_m, high_m = floor_m + self._settings.band_low_m, floor_m + self._settings.band_high_m
         first, last = (math.floor(height / self._voxel_m) for height in (low_m, high_m))
         tiles = [(*column, k) for k in range(first // TILE, last // TILE + 1)]
-        free = np.concatenate([self._free.tile(tile) for tile in tiles], axis=2)
-        free = free[:, :, first % TILE :][:, :, : last - first + 1]
+        scores = np.concatenate([self._free.scores(tile) for tile in tiles], axis=2)
+        scores = scores[:, :, first % TILE :][:, :, : last - first + 1]
+        free = scores >= free_space.FREE
         foot = free[:, :, : math.ceil(FOOT_SHARE * free.shape[2])]
         seen = (free.mean(axis=2) >= SEEN_SHARE) & foot.any(axis=2)
+        seen &= scores.min(axis=2) > free_space.LOWEST  # rays can end where no surfel is yet
         patch = np.where(seen, FREE, UNKNOWN).astype(np.int8)
 
         anchors = self._anchors.gather(tiles)
