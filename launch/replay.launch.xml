@@ -1,0 +1,15 @@
+<launch>
+  <!-- Every argument of objectsplat.launch.xml works here too. -->
+  <arg name="bag" description="A rosbag2 folder"/>
+  <arg name="rate" default="1.0" description="Speed of the replay"/>
+
+  <include file="$(find-pkg-share objectsplat_ros)/launch/objectsplat.launch.xml">
+    <arg name="use_sim_time" value="true"/>
+    <arg name="topics_from" value="$(var bag)"/>
+  </include>
+
+  <!-- The delay lets the mapper discover the topics before their first message. -->
+  <executable output="screen"
+              cmd="$(exec-in-pkg when_active objectsplat_ros) $(var namespace)/mapper
+                   ros2 bag play $(var bag) --rate $(var rate) --delay 2 --clock 30"/>
+</launch>

@@ -1,0 +1,1 @@
+"""Conversions between the core's arrays and ROS messages, one module for each family."""

@@ -1,0 +1,50 @@
+"""What the mapper and the segmenter send each other."""
+
+import array
+
+import cv2
+import numpy as np
+
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.frames import MaskRequest, Masks
+from objectsplat_ros.ros.convert.common import fill
+from objectsplat_ros.srv import Segment
+
+
+def request_message(request: MaskRequest) -> Segment.Request:
+    message = Segment.Request(stamp_ns=int(request.stamp_ns))
+    bgr = cv2.cvtColor(request.color, cv2.COLOR_RGB2BGR)
+    fill(message.color, cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1])
+    fill(message.known_ids, _encode_ids(request.known_ids))
+    fill(message.wanted_embeddings, request.wanted_embeddings)
+    return message
+
+
+def read_request(message: Segment.Request) -> MaskRequest:
+    color = cv2.cvtColor(_decode(message.color, channels=3), cv2.COLOR_BGR2RGB)
+    known_ids = _decode(message.known_ids, channels=4).view("<u4")[..., 0]
+    return MaskRequest(message.stamp_ns, color, known_ids, tuple(message.wanted_embeddings))
+
+
+def fill_response(response: Segment.Response, masks: Masks) -> None:
+    fill(response.numbers, _encode_ids(masks.numbers))
+    fill(response.embedded_numbers, list(masks.embeddings))
+    fill(response.embeddings, list(masks.embeddings.values()))
+
+
+def read_response(stamp_ns: int, response: Segment.Response) -> Masks:
+    numbers = _decode(response.numbers, channels=4).view("<i4")[..., 0]
+    vectors = np.reshape(response.embeddings, (len(response.embedded_numbers) or 1, -1))
+    embeddings = dict(zip(response.embedded_numbers, vectors, strict=False))
+    return Masks(stamp_ns, numbers, embeddings=embeddings)
+
+
+def _encode_ids(ids: np.ndarray) -> np.ndarray:
+    return cv2.imencode(".png", np.ascontiguousarray(ids, "<u4")[..., None].view(np.uint8))[1]
+
+
+def _decode(data: array.array, channels: int) -> np.ndarray:
+    image = cv2.imdecode(np.asarray(data), cv2.IMREAD_UNCHANGED) if data else None
+    if image is None or image.shape[2:] != (channels,) or image.dtype != np.uint8:
+        raise UserError(f"Expected an 8-bit image of {channels} channels; see srv/Segment.srv.")
+    return image

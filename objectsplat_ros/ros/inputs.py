@@ -1,0 +1,135 @@
+"""Subscriptions that take their type and quality of service from whoever publishes."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
+
+from objectsplat_ros.sensors.assembler import Assembler
+from objectsplat_ros.sensors.topics import IMAGES, INFOS, info_topic_beside
+from objectsplat_ros.settings.input import InputSettings
+
+TF = ("tf2_msgs/msg/TFMessage",)
+POSES = (
+    "nav_msgs/msg/Odometry",
+    "geometry_msgs/msg/PoseStamped",
+    "geometry_msgs/msg/PoseWithCovarianceStamped",
+)
+
+
+class Stream:
+    """No fixed profile serves every camera: a reliable subscriber hears nothing from a best-effort
+    one, and a best-effort subscriber loses most large frames from a reliable one."""
+
+    def __init__(
+        self, node: Node, topic: str, types: tuple[str, ...], callback: Callable, reliability: str
+    ) -> None:
+        self.problem: str | None = None
+        self._node, self._topic, self._types = node, node.resolve_topic_name(topic), types
+        self._callback, self._reliability = callback, reliability
+        self._subscription: Subscription | None = None
+        self._terms: tuple[str, bool, bool] | None = None
+
+    def follow_publishers(self) -> None:
+        publishers = self._node.get_publishers_info_by_topic(self._topic)
+        usable = [each for each in publishers if each.topic_type in self._types]
+        self.problem = None
+        if usable:
+            offers = [each.qos_profile for each in usable]
+            reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offers)
+            latched = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers)
+            if self._reliability == "reliable" and not reliable:
+                self.problem = f"{self._topic} is best effort. Set node.reliability to auto."
+            if self._reliability != "auto":
+                reliable = self._reliability == "reliable"
+            self.subscribe(min(each.topic_type for each in usable), reliable, latched)
+        elif publishers:
+            self.problem = (
+                f"{self._topic} carries {publishers[0].topic_type}. "
+                f"Choose a topic of {' or '.join(self._types)}."
+            )
+
+    def subscribe(self, type_name: str, reliable: bool, latched: bool) -> None:
+        if (type_name, reliable, latched) == self._terms:
+            return
+        self.close()
+        self._terms = type_name, reliable, latched
+        qos = QoSProfile(
+            depth=30 if type_name in IMAGES else 200,
+            reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+        )
+        package, _, name = type_name.split("/")
+        kind = getattr(importlib.import_module(f"{package}.msg"), name)
+        self._subscription = self._node.create_subscription(kind, self._topic, self._callback, qos)
+
+    def close(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+        self._subscription = self._terms = None
+
+
+def resolve_topics(node: Node, settings: InputSettings) -> InputSettings:
+    """Full names, after namespace and remapping. Images default to `image`, for remapping."""
+    image = node.resolve_topic_name(settings.image_topic or "image")
+    info = node.resolve_topic_name(settings.info_topic or "camera_info")
+    if not settings.info_topic and info == node.resolve_topic_name("camera_info", only_expand=True):
+        info = info_topic_beside(image)
+    resolved: dict[str, Any] = {
+        name: node.resolve_topic_name(topic)
+        for name, topic in vars(settings).items()
+        if name.endswith("_topic") and topic
+    }
+    resolved |= {"image_topic": image, "info_topic": info}
+    if not settings.use_depth:
+        resolved |= {"depth_topic": "", "depth_info_topic": ""}
+    return replace(settings, **resolved)
+
+
+class Inputs:
+    """Feeds the assembler from every topic that the resolved settings name."""
+
+    def __init__(
+        self, node: Node, topics: InputSettings, reliability: str, assembler: Assembler
+    ) -> None:
+        wanted = (
+            (topics.image_topic, IMAGES, assembler.add_image),
+            (topics.info_topic, INFOS, assembler.add_info),
+            (topics.depth_topic, IMAGES, assembler.add_depth),
+            (topics.depth_info_topic, INFOS, assembler.add_depth_info),
+            (topics.pose_topic, POSES, assembler.add_pose),
+            (topics.path_topic, ("nav_msgs/msg/Path",), assembler.add_path),
+            (topics.masks_topic, IMAGES, assembler.add_masks),
+            (topics.mask_names_topic, ("vision_msgs/msg/LabelInfo",), assembler.add_mask_names),
+            (topics.ignore_topic, IMAGES, assembler.add_ignore),
+        )
+        self._node = node
+        self._streams = [Stream(node, *each, reliability) for each in wanted if each[0]]
+        self._streams.append(
+            Stream(node, "/tf", TF, lambda tf: assembler.add_tf(tf, False), "auto")
+        )
+        self._static = Stream(node, "/tf_static", TF, lambda tf: assembler.add_tf(tf, True), "auto")
+        self._static.subscribe(TF[0], reliable=True, latched=True)
+
+    def follow_publishers(self) -> None:
+        for stream in self._streams:
+            stream.follow_publishers()
+
+    def problems(self) -> list[str]:
+        return [stream.problem for stream in self._streams if stream.problem]
+
+    def image_topics(self) -> list[str]:
+        """What the user may have meant."""
+        return [
+            name
+            for name, types in self._node.get_topic_names_and_types()
+            if set(types) & set(IMAGES) and self._node.count_publishers(name)
+        ]
+
+    def close(self) -> None:
+        for stream in (*self._streams, self._static):
+            stream.close()

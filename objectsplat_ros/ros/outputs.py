@@ -1,0 +1,180 @@
+"""The map's topics. Each costs what changed, and nothing while nobody listens."""
+
+import importlib.util
+import time
+from collections.abc import Mapping
+
+from nav_msgs.msg import OccupancyGrid
+from rclpy.node import Node
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects
+from objectsplat_ros.ros.convert import cloud, common, grid, mesh, objects
+from objectsplat_ros.ros.convert.mesh_markers import MeshMarkers
+from objectsplat_ros.ros.latched import LatchedTopic, latched
+from objectsplat_ros.snapshot import Chunk, ChunkKey, Grid
+
+DIFFS_KEPT = 10
+CLOUD_BYTES_PER_S = 20e6
+
+Chunks = Mapping[ChunkKey, Chunk]
+
+
+class MeshTopic(LatchedTopic):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node, MeshChunks, "mesh", DIFFS_KEPT)
+        self._sequence = 0
+
+    def update(self, header: Header, chunks: Chunks) -> None:
+        message = MeshChunks(header=header, sequence=self._sequence, whole=self.needs_whole)
+        message.chunks = [mesh.chunk_message(key, chunk.mesh) for key, chunk in chunks.items()]
+        self.publish(message)
+        self._sequence += 1
+
+
+class MeshMarkerTopic(LatchedTopic):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node, MarkerArray, "mesh_markers", DIFFS_KEPT)
+        self._markers = MeshMarkers()
+
+    def update(self, header: Header, chunks: Chunks) -> None:
+        meshes = {key: chunk.mesh for key, chunk in chunks.items()}
+        self.publish(self._markers.serialise(header, meshes, self.needs_whole))
+
+
+class CloudTopic(LatchedTopic):
+    """A PointCloud2 cannot be a diff: changed chunks are packed, and a large one is sent less."""
+
+    def __init__(self, node: Node, name: str, by_object: bool) -> None:
+        super().__init__(node, PointCloud2, name)
+        self._by_object = by_object
+        self._packed: dict[ChunkKey, bytes] = {}
+        self._unsent: Header | None = None
+        self._allowed_at = 0.0
+
+    def update(self, header: Header, chunks: Chunks) -> None:
+        if self.needs_whole:
+            self._packed, self._allowed_at = {}, 0.0
+        for key, chunk in chunks.items():
+            self._packed[key] = cloud.pack(chunk.cloud, self._by_object)
+        self._unsent = header
+
+    def send_if_due(self) -> None:
+        if not self.listeners:
+            self._packed, self._unsent = {}, None
+        elif self._unsent is not None and time.monotonic() >= self._allowed_at:
+            message = cloud.message(self._unsent, self._packed.values())
+            self.publish(message)
+            self._unsent = None
+            self._allowed_at = time.monotonic() + len(message.data) / CLOUD_BYTES_PER_S
+
+
+class ObjectTopics:
+    def __init__(self, node: Node) -> None:
+        self._objects = LatchedTopic(node, Objects, "objects")
+        self._markers = LatchedTopic(node, MarkerArray, "object_markers", DIFFS_KEPT)
+        self._whole_lists = [(self._objects, lambda h, items: Objects(header=h, objects=items))]
+        if importlib.util.find_spec("vision_msgs"):
+            from objectsplat_ros.ros.convert import detections
+
+            topic = LatchedTopic(node, detections.Detection3DArray, "detections")
+            self._whole_lists.append((topic, detections.message))
+        self.topics = [self._markers, *(topic for topic, _ in self._whole_lists)]
+        self._sent: dict[int, tuple[tuple, Object]] = {}  # by id: what it was, and its message
+
+    def update(self, header: Header, mapper: Mapper) -> None:
+        before, now, changed = self._sent, {}, []
+        for item in mapper.objects():
+            box = item.map_from_box.tobytes(), item.size_m.tobytes()
+            state = item.kind, item.name, item.score, item.points, *box
+            if item.id in before and before[item.id][0] == state:
+                now[item.id] = before[item.id]
+            else:
+                now[item.id] = state, objects.message(item)
+                changed.append(now[item.id][1])
+        self._sent = now
+        everything = [message for _, message in now.values()]
+        gone = [old for i, (_, old) in before.items() if i not in now or now[i][1].kind != old.kind]
+        for topic, convert in self._whole_lists:
+            if topic.needs_whole or (topic.listeners and (changed or gone)):
+                topic.publish(convert(header, everything))
+        if self._markers.needs_whole:
+            markers = [Marker(header=header, action=Marker.DELETEALL)]
+            self._send_markers(markers, header, everything)
+        elif self._markers.listeners and (changed or gone):
+            markers = [m for item in gone for m in objects.markers(header, item, Marker.DELETE)]
+            self._send_markers(markers, header, changed)
+
+    def _send_markers(self, deletions: list[Marker], header: Header, items: list[Object]) -> None:
+        additions = [marker for item in items for marker in objects.markers(header, item)]
+        self._markers.publish(MarkerArray(markers=deletions + additions))
+
+
+class Outputs:
+    """Used by the mapping thread alone."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._clouds = [CloudTopic(node, "cloud", False), CloudTopic(node, "object_cloud", True)]
+        self._chunked: list[MeshTopic | MeshMarkerTopic | CloudTopic] = [*self._clouds]
+        self._chunked += [MeshTopic(node), MeshMarkerTopic(node)]
+        self._objects = ObjectTopics(node)
+        self._grid = LatchedTopic(node, OccupancyGrid, "grid")
+        self._topics = [*self._chunked, *self._objects.topics, self._grid]
+        self._id_changes = node.create_publisher(IdChange, "id_changes", latched(1000))
+        self._sent_grid: Grid | None = None
+        self._frame = ""
+
+    def start_over(self) -> None:
+        """The map has been replaced."""
+        for topic in self._topics:
+            topic.needs_whole = topic.listeners > 0
+
+    def update(self, mapper: Mapper, changed: bool) -> None:
+        for topic in self._topics:
+            topic.look_for_listeners()
+        self._frame = mapper.map_frame or self._frame  # a map that was reset has none
+        if not self._frame:
+            return
+        header = common.header(self._frame, mapper.stamp_ns)
+
+        def due(topic: LatchedTopic) -> bool:
+            return topic.needs_whole or (changed and topic.listeners > 0)
+
+        if any(map(due, self._chunked)) or (changed and self._id_changes.get_subscription_count()):
+            self._update_chunks(mapper, header)
+        for topic in self._clouds:
+            topic.send_if_due()
+        if any(map(due, self._objects.topics)):
+            self._objects.update(header, mapper)
+        if due(self._grid):
+            self._update_grid(header, mapper.grid())
+
+    def close(self) -> None:
+        for topic in self._topics:
+            topic.close()
+        self._node.destroy_publisher(self._id_changes)
+
+    def _update_chunks(self, mapper: Mapper, header: Header) -> None:
+        changes = mapper.snapshot()
+        anyone_new = any(topic.needs_whole for topic in self._chunked)
+        whole = mapper.snapshot(everything=True).chunks if anyone_new else {}
+        for topic in self._chunked:
+            if topic.needs_whole:
+                topic.update(header, whole)
+            elif topic.listeners and changes.chunks:
+                topic.update(header, changes.chunks)
+        for change in changes.id_changes:
+            ids = {"source": int(change.source), "target": int(change.target)}
+            self._id_changes.publish(IdChange(header=header, kind=change.kind, **ids))
+
+    def _update_grid(self, header: Header, latest: Grid | None) -> None:
+        if latest is None and self._sent_grid is not None:  # what was free is now unknown
+            old = self._sent_grid
+            latest = Grid(old.cells * 0 - 1, old.resolution_m, old.origin)
+        if latest is not None and (self._grid.needs_whole or latest is not self._sent_grid):
+            self._grid.publish(grid.message(header, latest))
+            self._sent_grid = latest

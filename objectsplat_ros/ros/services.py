@@ -1,0 +1,79 @@
+"""Questions to the map, and edits of it. Each function runs on the mapping thread."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.ros.convert import cloud, common, mesh, objects
+from objectsplat_ros.ros.worker import Worker
+from objectsplat_ros.srv import (
+    FindObjects,
+    GetDistances,
+    GetObject,
+    MapFile,
+    RecolorObject,
+    RemoveObject,
+)
+from objectsplat_ros.surface.distance import box_points
+
+
+def find_objects(worker: Worker, request: Any, response: Any) -> None:
+    by_id = {item.id: item for item in worker.mapper.objects()}
+    found = [(i, score) for i, score in worker.mapper.find(request.text) if i in by_id]
+    response.header = worker.header()
+    response.objects = [objects.message(by_id[i]) for i, _ in found]
+    response.scores = [float(score) for _, score in found]
+
+
+def get_object(worker: Worker, request: Any, response: Any) -> None:
+    """An id that has been merged away gives the object that it is now part of."""
+    wanted = int(worker.mapper.labels.resolve(np.array([request.id], np.uint32))[0])
+    item = next((item for item in worker.mapper.objects() if item.id == wanted), None)
+    if item is None:
+        raise UserError(f"The map has no object {request.id}. The topic `objects` lists them.")
+    chunk = worker.mapper.object_chunk(wanted)
+    response.header = worker.header()
+    response.object = objects.message(item)
+    response.mesh = mesh.chunk_message((0, 0, 0), chunk.mesh)
+    response.cloud = cloud.message(response.header, [cloud.pack(chunk.cloud)])
+
+
+def remove_object(worker: Worker, request: Any, response: Any) -> None:
+    worker.mapper.remove_object(request.id)
+    worker.changed()
+
+
+def recolor_object(worker: Worker, request: Any, response: Any) -> None:
+    worker.mapper.recolor_object(request.id, tuple(request.rgb.tolist()))
+    worker.changed()
+
+
+def get_distances(worker: Worker, request: Any, response: Any) -> None:
+    if len(request.points) % 3:
+        raise UserError(f"points has {len(request.points)} numbers. Give x, y, z for each point.")
+    points = np.reshape(request.points, (-1, 3))
+    if not len(points):
+        low, high = common.xyz(request.box_min), common.xyz(request.box_max)
+        points, shape = box_points(low, high, request.box_step_m)
+        response.box_shape = np.array(shape, np.uint32)
+    distances_m, gradients, known = worker.mapper.distances(points)
+    response.header = worker.header()
+    common.fill(response.distances_m, distances_m)
+    common.fill(response.gradients, gradients)
+    common.fill(response.known, known)
+
+
+def save(worker: Worker, request: Any, response: Any) -> None:
+    worker.save(request.path)
+
+
+SERVICES: dict[Callable[[Worker, Any, Any], None], type] = {
+    find_objects: FindObjects,
+    get_object: GetObject,
+    remove_object: RemoveObject,
+    recolor_object: RecolorObject,
+    get_distances: GetDistances,
+    save: MapFile,
+}

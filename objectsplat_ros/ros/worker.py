@@ -1,0 +1,224 @@
+"""The one thread that owns the mapper. Everything else hands it work."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.frames import Frame, Masks, Route
+from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.ros.backlog import Backlog
+from objectsplat_ros.ros.convert import common
+from objectsplat_ros.ros.managed_node import explain
+from objectsplat_ros.ros.outputs import Outputs
+from objectsplat_ros.ros.segmenter_client import SegmenterClient
+from objectsplat_ros.sensors.assembler import Job
+from objectsplat_ros.settings.tree import Settings
+
+T = TypeVar("T")
+
+MAX_CALLS = 64
+FAULT_SHOWN_S = 10.0
+IDLE_S = 0.1
+
+
+class Worker:
+    def __init__(self, node: Node, settings: Settings) -> None:
+        self._node, self._settings = node, settings
+        self._path = Path(settings.node.map_path).expanduser() if settings.node.map_path else None
+        resuming = self._path is not None and self._path.exists()
+        self.mapper = Mapper.load(self._path, settings) if resuming else Mapper(settings)
+        self.mapper.warm_up(stereo=not settings.input.depth_topic)
+        self.stats = self.mapper.stats()
+        self.backlog = Backlog(settings.node.queue_size)
+        self.active = False
+        self.camera = Pinhole(320, 240, 260.0, 260.0, 159.5, 119.5)  # until a frame brings one
+        self.effort = 1.0
+        self.mapped_at: float | None = None
+        self._wake = threading.Event()
+        needs_segmenter = settings.objects.enabled and not settings.input.masks_topic
+        self.segmenter = SegmenterClient(node, self._wake) if needs_segmenter else None
+        self._outputs = Outputs(node)
+        self._calls: queue.Queue[tuple[Callable[[], Any], Future]] = queue.Queue(MAX_CALLS)
+        self._faults: dict[str, tuple[str, float]] = {}  # by step: the cause, and when
+        self._unflushed = self._unpublished = self._unsaved = self._stopping = False
+        self._may_want_masks = True
+        self._offered_at = self._published_at = self._saved_at = time.monotonic()
+        self._publishing_s = 0.0
+        self._thread = threading.Thread(target=self._run, name="mapping")
+        self._thread.start()
+
+    # For any thread.
+
+    def offer(self, job: Job) -> None:
+        self.backlog.put(job)
+        if job.kind == "frame":
+            self._offered_at = time.monotonic()
+        self._wake.set()
+
+    def call(self, work: Callable[[], T]) -> "Future[T]":
+        """Run `work` on the mapping thread, between two keyframes."""
+        future: Future[T] = Future()
+        try:
+            self._calls.put_nowait((work, future))
+        except queue.Full:
+            raise UserError(f"{MAX_CALLS} requests are waiting. Try again later.") from None
+        self._wake.set()
+        return future
+
+    def faults(self) -> list[str]:
+        now = time.monotonic()
+        return [text for text, at in list(self._faults.values()) if now - at < FAULT_SHOWN_S]
+
+    def stop(self) -> None:
+        """With a map path, this maps what waits and saves."""
+        self._stopping = True
+        self._wake.set()
+        self._thread.join()
+        self._outputs.close()
+        if self.segmenter:
+            self.segmenter.close()
+
+    # For work on the mapping thread.
+
+    def header(self) -> Header:
+        return common.header(self.mapper.map_frame, self.mapper.stamp_ns)
+
+    def changed(self) -> None:
+        self._unpublished = self._unsaved = self._may_want_masks = True
+
+    def save(self, path: str = "") -> Path:
+        target = self._file(path)
+        self._flush()
+        self.mapper.save(target)
+        if target == self._path:
+            self._unsaved = False
+        return target
+
+    def load(self, path: str) -> None:
+        self.mapper = Mapper.load(self._file(path), self._settings)
+        self._start_over()
+
+    def reset(self) -> None:
+        self.mapper.reset()
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.backlog.clear()
+        if self.segmenter:
+            self.segmenter.abandon()
+        self._outputs.start_over()
+        self.changed()
+
+    def _file(self, path: str) -> Path:
+        if path:
+            return Path(path).expanduser()
+        if self._path is None:
+            raise UserError("No file was named. Give a path, or set node.map_path.")
+        return self._path
+
+    def _run(self) -> None:
+        while not self._stopping:
+            self._wake.clear()
+            self._attempt("Answering", self._answer_calls)
+            if self.active:
+                self._attempt("Mapping", self._map)
+                self._attempt("Labelling", self._label)
+                self._attempt("Publishing", self._publish)
+            self._attempt("Saving", self._autosave)
+            if not (self.active and self.backlog):
+                self._wake.wait(IDLE_S)
+        if self._path:
+            while taken := self.backlog.take():
+                self._attempt("Mapping", lambda: self._do(taken[0], effort=0.0))
+            self._attempt("Saving", lambda: self._autosave(now=True))
+
+    def _attempt(self, step: str, work: Callable[[], None]) -> None:
+        """Whatever fails, a full disk or the GPU's memory, the map lives on."""
+        try:
+            work()
+        except Exception as error:
+            text = f"{step} failed: {explain(error)}"
+            if text not in self.faults():
+                self._node.get_logger().error(f"{step} failed: {explain(error, True)}")
+            self._faults[step] = text, time.monotonic()
+
+    def _answer_calls(self) -> None:
+        for _ in range(self._calls.qsize()):
+            work, future = self._calls.get()
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    def _map(self) -> None:
+        if taken := self.backlog.take():
+            self._do(*taken)
+        elif time.monotonic() - self._offered_at > self._settings.node.flush_after_s:
+            self._flush()
+
+    def _do(self, job: Job, effort: float) -> None:
+        decoded = job.decode()
+        if job.kind == "jump":
+            self.mapper.interrupt()
+        elif isinstance(decoded, Frame):
+            self.mapper.add_frame(decoded, effort)
+            self.camera = decoded.camera.with_area(self._settings.map.keyframe_pixels)
+            self.effort, self.mapped_at, self._unflushed = effort, time.monotonic(), True
+        elif isinstance(decoded, Masks):
+            self.mapper.add_masks(decoded)
+        elif isinstance(decoded, Route):
+            self.mapper.correct_route(decoded)
+        self.changed()
+
+    def _flush(self) -> None:
+        if self._unflushed:
+            self._unflushed = False
+            self.mapper.flush()
+            self.changed()
+
+    def _label(self) -> None:
+        if self.segmenter is None:
+            return
+        if masks := self.segmenter.take():
+            self.mapper.add_masks(masks)
+            self.changed()
+        if self._may_want_masks and self.segmenter.free:
+            if request := self.mapper.mask_request():
+                self.segmenter.send(request)
+            else:
+                self._may_want_masks = False
+
+    def _publish(self) -> None:
+        started = time.monotonic()
+        # While keyframes wait, publishing gets a fifth of the time at most.
+        rest_s = 4 * self._publishing_s if self.backlog else 0.0
+        if started - self._published_at < max(rest_s, self._settings.node.publish_period_s):
+            return
+        changed, self._unpublished = self._unpublished, False
+        try:
+            self._outputs.update(self.mapper, changed)
+        except Exception:
+            self._outputs.start_over()  # a diff may have been lost
+            raise
+        finally:
+            self._published_at = time.monotonic()
+        if changed:
+            self._publishing_s = self._published_at - started
+            self.stats = self.mapper.stats()
+
+    def _autosave(self, now: bool = False) -> None:
+        due = now or time.monotonic() - self._saved_at >= self._settings.node.autosave_period_s
+        if self._path and self._unsaved and due:
+            try:
+                self.save()
+            finally:
+                self._saved_at = time.monotonic()
