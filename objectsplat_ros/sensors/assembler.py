@@ -167,7 +167,8 @@ class Assembler:
                 f"No images on {self._settings.image_topic}. Start the camera, "
                 "or set input.image_topic to its topic."
             )
-        return next(filter(None, map(self.health.fault, ("order", "join", "frame"))), None)
+        faults = (self.health.fault(stage, SILENCE_S) for stage in ("order", "join", "frame"))
+        return next(filter(None, faults), None)
 
     def warnings(self) -> list[str]:
         """Faults that mapping goes on in spite of."""
@@ -215,8 +216,9 @@ class Assembler:
             text = f"Mapping from colour alone: {self._joiner.depth.absence}"
             self.health.failed("depth", Unusable("no_depth", text), dropped=False)
         if not self.accept(time_ns, capture.odom_from_camera, capture.depth is not None):
+            self._masks.add_image(time_ns, capture.odom_from_camera)
             return
-        self._masks.add_keyframe(time_ns, capture.calibration)
+        self._masks.add_keyframe(time_ns, capture.odom_from_camera, capture.calibration)
         if self._settings.path_topic:
             with suppress(Unusable):  # to_route says so if no mount is ever known
                 up = (capture.map_from_odom @ capture.odom_from_camera)[2, :3]

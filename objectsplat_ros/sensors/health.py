@@ -21,7 +21,7 @@ class Health:
         self._heard_s: dict[str, float] = {}
         self._first_heard_s: dict[str, float] = {}
         self._faults: dict[str, tuple[int, str]] = {}
-        self._worked: set[str] = set()
+        self._worked_s: dict[str, float] = {}
 
     @property
     def received(self) -> Counter[str]:
@@ -57,10 +57,13 @@ class Health:
 
     def worked(self, stage: str) -> None:
         with self._lock:
-            self._worked.add(stage)
+            self._worked_s[stage] = self._clock()
             self._faults.pop(stage, None)
 
-    def fault(self, stage: str) -> str | None:
+    def fault(self, stage: str, lasting_s: float = 0.0) -> str | None:
         """Why a stage has never worked, or keeps failing. A lone bad message is only counted."""
-        count, text = self._faults.get(stage, (0, ""))
-        return text if count >= (PERSISTENT if stage in self._worked else 1) else None
+        count, text = self._faults.get(stage, (0, None))
+        if stage not in self._worked_s:
+            return text
+        lasting = self._clock() - self._worked_s[stage] >= lasting_s
+        return text if count >= PERSISTENT and lasting else None

@@ -8,6 +8,7 @@ from objectsplat_ros.camera import Pinhole
 
 SAME_PLACE_M = 0.001
 SAME_DIRECTION_RAD = 0.001
+_SAME_SURFACE = 1.04  # ratio of depths within one pixel
 _MAX_SAMPLES = 4_000_000
 
 
@@ -35,7 +36,11 @@ def register(
     points = dense.rays()[measured] * samples_m[measured, None]
     points = rigid.apply(target_from_source.astype(np.float32), points)
     rows, columns, seen = target.project(points)
+    pixels, z_m = (rows * target.width + columns)[seen], points[seen, 2]
     nearest_m = np.full(target.height * target.width, np.inf, np.float32)
-    np.minimum.at(nearest_m, (rows * target.width + columns)[seen], points[seen, 2])
-    nearest_m[np.isinf(nearest_m)] = 0
-    return nearest_m.reshape(target.height, target.width)
+    np.minimum.at(nearest_m, pixels, z_m)
+    # The nearest sample alone would pull slanted surfaces towards the camera.
+    front = z_m < nearest_m[pixels] * _SAME_SURFACE
+    total_m = np.bincount(pixels, z_m * front, len(nearest_m))
+    mean_m = total_m / np.maximum(np.bincount(pixels, front, len(nearest_m)), 1)
+    return mean_m.astype(np.float32).reshape(target.height, target.width)

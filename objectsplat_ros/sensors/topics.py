@@ -68,6 +68,11 @@ def choose_camera_topics(
     spoken_for = {base_topic(topic) for topic in (settings.masks_topic, settings.ignore_topic)}
     free = [topic for topic in images if base_topic(topic) not in spoken_for]
     cameras = _cameras([each for each in free if _is_color(each, samples)], types, samples)
+    if cameras and not topics_of(types, INFOS):
+        raise UserError(
+            f"There is no CameraInfo for {', '.join(cameras)}. Record or publish the camera_info "
+            "topic of a calibrated camera."
+        )
     if settings.image_topic:
         image = given(types, IMAGES, "image_topic", settings.image_topic)
     else:

@@ -10,8 +10,9 @@ import struct
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from lz4.frame import LZ4FrameDecompressor
 from rosbags.typesys.msg import normalize_msgtype
@@ -27,7 +28,8 @@ Entry = tuple[str, str, int, bytes]
 Buffer = bytes | mmap.mmap
 
 MAX_CHUNK_BYTES = 1 << 30
-_DECOMPRESSORS = {
+_PIECE_BYTES = 1 << 14
+_DECOMPRESSORS: dict[str, Any] = {
     "zstd": zstd.ZstdDecompressor,
     "lz4": LZ4FrameDecompressor,
     "bz2": bz2.BZ2Decompressor,
@@ -40,7 +42,12 @@ def _inflate(compression: str, data: bytes, size: int) -> bytes:
     """As much of a chunk as its data still gives."""
     if compression in ("", "none"):
         return data
-    return _DECOMPRESSORS[compression]().decompress(data, min(size, MAX_CHUNK_BYTES))
+    decompressor, whole = _DECOMPRESSORS[compression](), bytearray()
+    with suppress(zstd.ZstdError, RuntimeError, OSError, EOFError):
+        for at in range(0, len(data), _PIECE_BYTES):
+            room = min(size, MAX_CHUNK_BYTES) - len(whole)
+            whole += decompressor.decompress(data[at : at + _PIECE_BYTES], room)
+    return bytes(whole)
 
 
 def _sized(data: Buffer, at: int) -> tuple[bytes, int]:
@@ -60,6 +67,8 @@ def _mcap_records(data: Buffer, at: int, in_chunk: bool = False) -> Iterator[tup
             if checksum and len(records) == full_size and zlib.crc32(records) != checksum:
                 raise ValueError("a chunk's checksum is wrong")
             yield from _mcap_records(records, 0, in_chunk=True)
+            if len(records) < full_size:
+                raise EOFError
         if not opcode or len(body) < size:
             raise EOFError
         yield opcode, body
@@ -103,6 +112,8 @@ def _ros1_records(
             size = int.from_bytes(fields["size"], "little")
             records = _inflate(fields["compression"].decode(), body, size)
             yield from _ros1_records(records, 0, in_chunk=True)
+            if len(records) < size:
+                raise EOFError
         if at > len(data):
             raise EOFError
         yield fields, body
