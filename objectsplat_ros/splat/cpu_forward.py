@@ -105,7 +105,7 @@ def absorb(light: Lanes, alpha: Lanes) -> tuple:
 
 
 @inlined
-def median_depth(table: np.ndarray, i: int, x: float, y: float) -> tuple[float, float]:
+def median_depth(table: np.ndarray, i: int, x: float, y: float) -> tuple:
     """Depth on one surfel, and the ray's product with its normal: 0 where the centre is used."""
     facing = table[i, NORMAL] * x + table[i, NORMAL + 1] * y + table[i, NORMAL + 2]
     depth = table[i, OFFSET] / facing

@@ -5,6 +5,7 @@ With tangents t0 and t1, normal n and centre c in the camera frame, the ray r me
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numba import njit, prange
@@ -19,9 +20,9 @@ BLENDED = REACH - NORMAL
 Vector = tuple[float, float, float]
 Lens = tuple[float, float, float, float]  # fx, fy, cx, cy
 
-inlined = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
-serial = njit(cache=True, nogil=True, error_model="numpy")
-threaded = njit(cache=True, nogil=True, error_model="numpy", parallel=True)
+inlined: Callable = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+serial: Callable = njit(cache=True, nogil=True, error_model="numpy")
+threaded: Callable = njit(cache=True, nogil=True, error_model="numpy", parallel=True)
 
 
 @inlined

@@ -134,7 +134,7 @@ def _cast(
     far_m: float,
     vote: int,
 ) -> tuple[bool, bool]:
-    """Update a tile in place. Returns whether any score changed, and whether any voxel's state did."""
+    """Update a tile in place. Returns whether any score changed, and whether any state did."""
     fx, fy, cx, cy = lens
     height, width = limits.shape[1:]
     x0, y0, z0 = tile[0] * TILE, tile[1] * TILE, tile[2] * TILE

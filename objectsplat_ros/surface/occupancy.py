@@ -90,10 +90,9 @@ class Occupancy:
     def _extended(self, columns: list[Column]) -> np.ndarray:
         """A copy of the cells, grown in whole steps to hold these columns too."""
         old = np.empty((0, 0), np.int8) if self._grid is None else self._grid.cells
-        if self._grid is not None:
-            columns = [*columns, self._low, self._low + np.array(old.shape[::-1]) // TILE - 1]
+        corners = [self._low, self._low + np.array(old.shape[::-1]) // TILE - 1] if old.size else []
         # The first step is centred on the first camera.
-        steps = (np.array(columns) + STEP // 2) // STEP
+        steps = (np.array([*columns, *corners]) + STEP // 2) // STEP
         low = steps.min(axis=0) * STEP - STEP // 2
         width, height = (np.ptp(steps, axis=0) + 1) * STEP * TILE
         if max(width, height) > MAX_SIDE or width * height > MAX_CELLS:
