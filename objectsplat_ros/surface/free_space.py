@@ -14,6 +14,7 @@ from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.atlas.tiles import TILE, Tile, group_by_tile, tiles_in_view
 from objectsplat_ros.storage.pages import Pages
+from objectsplat_ros.surface.fusion import transform
 
 LAYER = "free"
 FREE, HIGHEST, LOWEST = 3, 8, -4
@@ -90,15 +91,6 @@ class FreeSpace:
         return np.stack(images, dtype=np.float32) * certain
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _transform(m: np.ndarray, i: float, j: float, k: float) -> tuple[float, float, float]:
-    return (
-        m[0, 0] * i + m[0, 1] * j + m[0, 2] * k + m[0, 3],
-        m[1, 0] * i + m[1, 1] * j + m[1, 2] * k + m[1, 3],
-        m[2, 0] * i + m[2, 1] * j + m[2, 2] * k + m[2, 3],
-    )
-
-
 @njit(cache=True, nogil=True, error_model="numpy")
 def _reached(
     centre: tuple[float, float, float], radius: float, lens: Lens, furthest: np.ndarray
@@ -142,13 +134,13 @@ def _cast(
     written = flipped = False
     for block in np.ndindex(across, across, across):
         a, b, c = block[0] * BLOCK, block[1] * BLOCK, block[2] * BLOCK
-        centre = _transform(camera_from_cell, x0 + a + middle, y0 + b + middle, z0 + c + middle)
+        centre = transform(camera_from_cell, x0 + a + middle, y0 + b + middle, z0 + c + middle)
         if not _reached(centre, 1.74 * middle * voxel_m, lens, furthest):
             continue
         for i in range(a, a + BLOCK):
             for j in range(b, b + BLOCK):
                 for k in range(c, c + BLOCK):
-                    x, y, z = _transform(camera_from_cell, x0 + i, y0 + j, z0 + k)
+                    x, y, z = transform(camera_from_cell, x0 + i, y0 + j, z0 + k)
                     column, row = x / z * fx + cx + 0.5, y / z * fy + cy + 0.5
                     if not (voxel_m < z < far_m and 0 <= column < width and 0 <= row < height):
                         continue
