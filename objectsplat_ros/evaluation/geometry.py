@@ -27,20 +27,25 @@ def score_mesh(truth: Truth, vertices: np.ndarray, triangles: np.ndarray) -> dic
     return fit_mesh(truth, vertices, triangles).scores
 
 
-def fit_mesh(truth: Truth, vertices: np.ndarray, triangles: np.ndarray) -> Fit:
+def fit_mesh(
+    truth: Truth, vertices: np.ndarray, triangles: np.ndarray, chamfer: bool = True
+) -> Fit:
+    """Without `chamfer` no far neighbour is sought, which is much faster on a partial map."""
     shown, depth_scores = _look(truth, RayCaster(vertices, triangles))
     if not len(shown):
         nothing = dict.fromkeys(("precision", "recall", "fscore"), 0.0)
         return Fit(nothing | depth_scores, shown, truth.points)
-    to_truth_m = truth.tree.query(shown, workers=-1)[0]
-    to_shown_m = build_tree(shown).query(truth.points, workers=-1)[0]
+    search = {"distance_upper_bound": np.inf if chamfer else MATCH_M, "workers": -1}
+    to_truth_m = truth.tree.query(shown, **search)[0]
+    to_shown_m = build_tree(shown).query(truth.points, **search)[0]
     precision, recall = (float(np.mean(each < MATCH_M)) for each in (to_truth_m, to_shown_m))
     scores = {
         "precision": precision,
         "recall": recall,
         "fscore": 2 * precision * recall / (precision + recall) if precision * recall else 0.0,
-        "chamfer_m": float(to_truth_m.mean() + to_shown_m.mean()) / 2,
     }
+    if chamfer:
+        scores["chamfer_m"] = float(to_truth_m.mean() + to_shown_m.mean()) / 2
     return Fit(scores | depth_scores, shown, truth.points[to_shown_m >= MATCH_M])
 
 
