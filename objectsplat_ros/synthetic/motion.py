@@ -15,7 +15,7 @@ from objectsplat_ros.synthetic.paths import STEP_M, Paths, evenly
 from objectsplat_ros.synthetic.scene import Scene
 
 MOTIONS = {"handheld": 0.48, "wheeled": 0.25, "orbit": 0.17, "tabletop": 0.1}
-_BODY_FROM_OPTICAL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+BODY_FROM_OPTICAL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
 def trajectory(
@@ -50,7 +50,7 @@ def poses_at(track: np.ndarray, progress: np.ndarray, wanted: np.ndarray) -> np.
     states = np.stack([np.interp(wanted, progress, column) for column in track.T], axis=1)
     poses = np.tile(np.eye(4), (len(states), 1, 1))
     body = Rotation.from_euler("ZYX", states[:, 3:] * (1, -1, 1)).as_matrix()
-    poses[:, :3, :3], poses[:, :3, 3] = body @ _BODY_FROM_OPTICAL, states[:, :3]
+    poses[:, :3, :3], poses[:, :3, 3] = body @ BODY_FROM_OPTICAL, states[:, :3]
     return poses
 
 
@@ -75,7 +75,7 @@ def _wander(rng: Generator, paths: Paths, length_m: float) -> np.ndarray:
     return np.vstack(legs)
 
 
-def heading(route: np.ndarray) -> np.ndarray:
+def _heading(route: np.ndarray) -> np.ndarray:
     forward = np.gradient(route, axis=0)
     return np.unwrap(np.arctan2(forward[:, 1], forward[:, 0]))
 
@@ -101,7 +101,11 @@ def _gaze(rng: Generator, scene: Scene, eyes: np.ndarray) -> np.ndarray:
 
 def _handheld(rng: Generator, scene: Scene, length_m: float) -> np.ndarray:
     paths = Paths(scene.plan, 0.55)
-    route = paths.rounded(_wander(rng, paths, length_m))
+    return carried(rng, scene, paths.rounded(_wander(rng, paths, length_m)))
+
+
+def carried(rng: Generator, scene: Scene, route: np.ndarray) -> np.ndarray:
+    """The track of a camera in the hand of someone who walks a route and looks about."""
     n = len(route)
     z = rng.uniform(1.1, 1.7) + rng.uniform(0.01, 0.06) * _sway(rng, n, 0.3)
     yaw = _gaze(rng, scene, np.column_stack([route, z])) + 0.04 * _sway(rng, n, 0.15)
@@ -115,10 +119,10 @@ def _wheeled(rng: Generator, scene: Scene, length_m: float) -> np.ndarray:
     route = _wander(rng, paths, length_m)
     if rng.random() < 0.4:
         route = paths.rounded(route)
-        yaw = heading(route)
+        yaw = _heading(route)
     else:
         runs = [evenly(np.array(run)) for run in itertools.pairwise(paths.straightened(route))]
-        route, yaw = np.vstack(runs), np.unwrap(np.concatenate([heading(run) for run in runs]))
+        route, yaw = np.vstack(runs), np.unwrap(np.concatenate([_heading(run) for run in runs]))
     z = rng.uniform(0.3, 1.6)
     pitch = 0 if rng.random() < 0.4 else rng.uniform(-0.3, 0.1) * z + 0.08
     rattle = 0.003 * _sway(rng, len(route), 0.1)

@@ -36,9 +36,9 @@ class Plan:
         cells = self.cells(outline)
         self.top_m[cells] = np.maximum(self.top_m[cells], top_m)
 
-    def keep_clear(self, start: np.ndarray, end: np.ndarray) -> None:
+    def keep_clear(self, start: np.ndarray, end: np.ndarray, width_m: float = 0.8) -> None:
         first, last = (np.rint(point[:2] / CELL_M).astype(int).tolist() for point in (start, end))
-        cv2.line(self.aisles, first, last, (1,), round(0.8 / CELL_M))
+        cv2.line(self.aisles, first, last, (1,), round(width_m / CELL_M))
 
 
 def outline(
