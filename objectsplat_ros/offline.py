@@ -161,7 +161,10 @@ class _Session:
                 "The mapper waited for motion: without depth, the camera has to move, and not "
                 "only turn, past something lit and textured."
             )
-        return "Its images do not match at their poses. Check them with `objectsplat doctor`."
+        return (
+            "Its images have too little parallax or texture, or do not match at their poses. "
+            "`objectsplat doctor` on the bag tells which."
+        )
 
     def _warn(self, texts: list[str]) -> None:
         for text in texts:

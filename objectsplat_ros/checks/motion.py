@@ -17,6 +17,12 @@ class Agreement(NamedTuple):
     error_deg: float  # how far they lie from where the poses allow them to be
 
 
+def _track(start: np.ndarray, end: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The poses get no say in this, as they are what is being checked."""
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(start, end, pixels, pixels.copy(), maxLevel=4)
+    return moved, found.ravel() > 0
+
+
 def compare(first: Frame, second: Frame) -> Agreement | None:
     """Medians over tracked corners, or None if too few can be tracked."""
     camera = first.camera.with_area(min(PIXELS, first.camera.width * first.camera.height))
@@ -28,15 +34,14 @@ def compare(first: Frame, second: Frame) -> Agreement | None:
     corners = cv2.goodFeaturesToTrack(before, 300, 0.01, 5)
     if corners is None:
         return None
-    # The poses get no say in the tracking, as they are what is being checked.
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, corners, None, maxLevel=4)
-    returned, found_back, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, None, maxLevel=4)
-    kept = (found & found_back).ravel() & (np.linalg.norm(returned - corners, axis=2).ravel() < 0.5)
+    moved, found = _track(before, after, corners)
+    returned, found_back = _track(after, before, moved)
+    kept = found & found_back & (np.linalg.norm(returned - corners, axis=2).ravel() < 0.5)
     if kept.sum() < MIN_TRACKS:
         return None
 
     def bearings(pixels: np.ndarray, frame: Frame) -> np.ndarray:
-        homogeneous = np.column_stack([pixels[kept > 0, 0], np.ones(kept.sum())])
+        homogeneous = np.column_stack([pixels[kept, 0], np.ones(kept.sum())])
         rays = homogeneous @ np.linalg.inv(frame.camera.resized(*size).matrix).T
         return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 

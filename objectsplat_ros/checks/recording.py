@@ -64,7 +64,8 @@ def _check(bag: Bag, settings: Settings) -> Iterator[Finding]:
     for role, name in replay.survey.choices().items():
         yield Finding("ok", "topics", f"{role}: {name}")
     yield from (Finding("warn", "topics", text) for text in replay.survey.warnings)
-    tour, warnings = _Tour(), {}
+    tour = _Tour()
+    warnings: dict[str, None] = {}
     for job in replay.jobs():
         if isinstance(item := job.decode(), Frame):
             tour.add(item)
@@ -122,7 +123,7 @@ def _clocks(bag: Bag, replay: Replay, tour: _Tour) -> Iterator[Finding]:
 
 def _parallax(tour: _Tour, settings: Settings) -> Iterator[Finding]:
     moves = np.sum(np.array(tour.steps_m) > settings.map.keyframe_distance_m / 2)
-    parallaxes_deg, errors_deg = np.transpose(tour.agreements or [(0.0, 0.0)])
+    parallaxes_deg, errors_deg = np.transpose(tour.agreements or [Agreement(0, 0)])
     # Turns between stretches of motion do no harm, so the better steps decide.
     parallax_deg, error_deg = np.quantile(parallaxes_deg, 0.8), np.median(errors_deg)
     text = (

@@ -10,8 +10,11 @@ import numpy as np
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.sensors.messages import Message, Unusable, frame_id
 
-_COEFFICIENTS = {"plumb_bob": (4, 5, 8, 12, 14), "rational_polynomial": (4, 5, 8, 12, 14)}
-_COEFFICIENTS |= {"equidistant": (4,)}
+_COEFFICIENTS = {
+    "plumb_bob": (4, 5, 8, 12, 14),
+    "rational_polynomial": (4, 5, 8, 12, 14),
+    "equidistant": (4,),
+}
 _ALIASES = {"radtan": "plumb_bob", "fisheye": "equidistant"}
 _RECTIFIED_TOPIC = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
 _OWN_STEREO_FRAME = re.compile("right|infra2")

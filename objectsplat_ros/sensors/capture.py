@@ -43,7 +43,7 @@ def read_ignore_mask(path: str) -> np.ndarray:
     mask = pixels[..., 3] > 0 if transparent else pixels[..., :3].any(axis=2)
     if mask.all():
         raise UserError(f"input.ignore_mask: {path} hides every pixel. Make the scene black in it.")
-    return mask.astype(np.uint8)
+    return np.asarray(mask, np.uint8)
 
 
 @dataclass(frozen=True)

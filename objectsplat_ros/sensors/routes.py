@@ -47,10 +47,10 @@ def past_poses(path: Message, map_frame: str) -> tuple[np.ndarray, np.ndarray]:
     if timed and stamps_ns[-1] - stamps_ns[0] >= len(stamps_ns) * SECOND_NS // 2000:
         published_ns = stamp_ns(path)
         if not published_ns or stamps_ns[-1] <= published_ns + SECOND_NS // 2:
-            parts = np.array([by_stamp[time_ns] for time_ns in stamps_ns])
-            poses = np.tile(np.eye(4), (len(parts), 1, 1))
-            poses[:, :3, :3] = Rotation.from_quat(parts[:, 3:]).as_matrix()
-            poses[:, :3, 3] = parts[:, :3]
+            rows = np.array([by_stamp[time_ns] for time_ns in stamps_ns])
+            poses = np.tile(np.eye(4), (len(rows), 1, 1))
+            poses[:, :3, :3] = Rotation.from_quat(rows[:, 3:]).as_matrix()
+            poses[:, :3, 3] = rows[:, :3]
             return np.array(stamps_ns, np.int64), poses
     raise Unusable(
         "unusable_path",

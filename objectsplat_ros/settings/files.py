@@ -60,7 +60,8 @@ def _compose(path: Path) -> yaml.Node | None:
         raise UserError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+        cause = "it has a no-break space" if "\xa0".encode() in content else error.problem
+        raise UserError(f"{path}, line {line}: not valid YAML: {cause}.") from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:

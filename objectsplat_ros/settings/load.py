@@ -40,6 +40,8 @@ class Declaration:
     def parse(self, given: object) -> Any:
         """The value that `given` spells, in this setting's type."""
         value = _convert(given, type(self.default))
+        if self.choices and isinstance(value, str):
+            value = value.lower()
         if (
             value is None
             or (self.choices and value not in self.choices)

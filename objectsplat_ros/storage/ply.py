@@ -68,7 +68,9 @@ def _vertices(
 
 
 def _write(path: Path, columns: Columns, triangles: np.ndarray | None = None) -> None:
-    vertices = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    vertices = np.empty(len(columns["x"]), [(name, each.dtype) for name, each in columns.items()])
+    for name, column in columns.items():
+        vertices[name] = column
     lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
     lines += [f"property {TYPE_NAMES[each.dtype.str[1:]]} {name}" for name, each in columns.items()]
     faces = np.zeros(0, _FACE)

@@ -72,7 +72,7 @@ def _body(data: bytes, order: str, elements: list[_Element]) -> tuple[np.ndarray
     )
     triangles = [np.zeros((0, 3), np.int64)]
     for run in runs.get("face", ()):
-        corners = run["vertex_index" if "vertex_index" in run.dtype.names else "vertex_indices"]
+        corners = run[min({"vertex_index", "vertex_indices"}.intersection(run.dtype.names or ()))]
         fan = [corners[:, [0, k, k + 1]] for k in range(1, corners.shape[1] - 1)]
         triangles += [part.astype(np.int64) for part in fan]
     joined = np.concatenate(triangles)

@@ -55,7 +55,7 @@ class Replay:
         )
         self.images = bag.counts[chosen.image_topic]
         self._bag = bag
-        infos = {chosen.info_topic: assembler.add_info}
+        infos: dict[str, Handler] = {chosen.info_topic: assembler.add_info}
         infos[chosen.depth_info_topic] = assembler.add_depth_info
         for topic, info in self.survey.first_infos.items():
             infos[topic](info)
@@ -98,8 +98,8 @@ class Replay:
         self.assembler.add_image(image)
         yield from self.assembler.poll()
         while self.assembler.waiting:
-            cursor = self._cursors.get(self.assembler.awaited or "")
-            more = cursor is not None and cursor.step(recorded_ns + READ_AHEAD_NS)
+            awaited = self._cursors.get(self.assembler.awaited or "")
+            more = awaited is not None and awaited.step(recorded_ns + READ_AHEAD_NS)
             yield from self.assembler.poll(give_up=not more)
 
     def _corrections(self, until_ns: float) -> Iterator[Job]:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from itertools import islice
 from types import SimpleNamespace
+from typing import Any
 
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.sensors.calibration import Calibration
@@ -60,7 +61,9 @@ def is_static(tf_topic: str) -> bool:
 
 def survey(bag: Bag, settings: InputSettings) -> Survey:
     """Raises UserError naming what the bag lacks, or the candidates where it has several."""
-    named = {name: absolute(topic) for name, topic in vars(settings).items() if "_topic" in name}
+    named: dict[str, Any] = {
+        name: absolute(topic) for name, topic in vars(settings).items() if name.endswith("_topic")
+    }
     samples = {
         topic: message
         for topic in topics_of(bag.types, IMAGES + INFOS)

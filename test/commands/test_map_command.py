@@ -101,6 +101,17 @@ def test_a_bag_without_surface_gives_valid_empty_files_and_the_reason(tmp_path, 
     assert len(points_of(tmp_path / "out/mesh.ply")) == 0
 
 
+def test_a_camera_that_only_turns_is_told_to_move(tmp_path, capsys):
+    def panning(time_s):
+        return rec.shift(z=1) @ turning(time_s) @ rec.BODY_FROM_OPTICAL
+
+    events = rec.pictures(np.arange(5) * 0.2, depth=False, camera=scenes.CAMERA, pose_at=panning)
+    events += rec.tf(rec.pose_times(0.8), child=rec.OPTICAL, pose_at=panning)
+    assert run_map(rec.write_bag(tmp_path / "bag", events), tmp_path / "out") == 0
+    assert "holds no surface. The mapper waited for motion" in capsys.readouterr().out
+    assert len(points_of(tmp_path / "out/cloud.ply")) == 0
+
+
 def test_a_fault_is_one_line_and_a_failing_status(bag, tmp_path, capsys):
     (tmp_path / "file").touch()
     (tmp_path / "mesh.ply").write_text("someone's work")

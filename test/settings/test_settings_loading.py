@@ -61,7 +61,7 @@ def test_text_stays_text(load):
 
 
 def test_later_sources_win_and_a_file_may_choose_the_profile(load):
-    loaded = load("map.voxel_m: 0.1\nprofile: realtime", overrides={"map.voxel_m": 0.2})
+    loaded = load("map.voxel_m: 0.1\nprofile: Realtime", overrides={"map.voxel_m": 0.2})
     assert loaded == load_settings("realtime", overrides={"map.voxel_m": 0.2})
     assert load("# nothing\n") == load("---\n") == Settings()
 
@@ -81,6 +81,7 @@ def test_later_sources_win_and_a_file_may_choose_the_profile(load):
         ("device: gpu", "one of auto, cpu, cuda"),
         ("planning: {band_low_m: 2, band_high_m: 1}", "band is empty"),
         ("map:\n\tvoxel_m: 0.02", "line 2: not valid YAML"),
+        ("profile:\xa0realtime\ndevice: cpu", "no-break space"),
         ("just some words", "holds no settings"),
         ("a: &a {b: *a}", "nested too deeply"),
         pytest.param("#" * 2**21, "larger than", id="huge"),
