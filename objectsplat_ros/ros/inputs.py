@@ -12,6 +12,8 @@ from rclpy.subscription import Subscription
 from objectsplat_ros.sensors.assembler import Assembler
 from objectsplat_ros.sensors.topics import IMAGES, INFOS, info_topic_beside
 from objectsplat_ros.settings.input import InputSettings
+from objectsplat_ros.settings.tree import Settings
+from objectsplat_ros.storage.survey import is_static
 
 TF = ("tf2_msgs/msg/TFMessage",)
 POSES = (
@@ -94,8 +96,9 @@ class Inputs:
     """Feeds the assembler from every topic that the resolved settings name."""
 
     def __init__(
-        self, node: Node, topics: InputSettings, reliability: str, assembler: Assembler
+        self, node: Node, settings: Settings, tf_topics: list[str], assembler: Assembler
     ) -> None:
+        topics, reliability = settings.input, settings.node.reliability
         wanted = (
             (topics.image_topic, IMAGES, assembler.add_image),
             (topics.info_topic, INFOS, assembler.add_info),
@@ -108,12 +111,18 @@ class Inputs:
             (topics.ignore_topic, IMAGES, assembler.add_ignore),
         )
         self._node = node
-        self._streams = [Stream(node, *each, reliability) for each in wanted if each[0]]
-        self._streams.append(
-            Stream(node, "/tf", TF, lambda tf: assembler.add_tf(tf, False), "auto")
-        )
-        self._static = Stream(node, "/tf_static", TF, lambda tf: assembler.add_tf(tf, True), "auto")
-        self._static.subscribe(TF[0], reliable=True, latched=True)
+        self._streams = [
+            Stream(node, topic, types, add, reliability) for topic, types, add in wanted if topic
+        ]
+        self._static: list[Stream] = []
+        for topic in tf_topics:
+            if is_static(topic):  # one volatile publisher must not hide the latched ones
+                stream = Stream(node, topic, TF, lambda tf: assembler.add_tf(tf, True), "auto")
+                stream.subscribe(TF[0], reliable=True, latched=True)
+                self._static.append(stream)
+            else:
+                stream = Stream(node, topic, TF, lambda tf: assembler.add_tf(tf, False), "auto")
+                self._streams.append(stream)
 
     def follow_publishers(self) -> None:
         for stream in self._streams:
@@ -131,5 +140,5 @@ class Inputs:
         ]
 
     def close(self) -> None:
-        for stream in (*self._streams, self._static):
+        for stream in self._streams + self._static:
             stream.close()

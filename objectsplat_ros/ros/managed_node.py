@@ -38,7 +38,7 @@ class ManagedNode(LifecycleNode):
         self._failure: Exception | None = None
         self._said: set[str] = set()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.every(1.0, self._report)
+        self._reports = self.every(1.0, self._report)
 
     def choose_settings(self) -> Settings:
         return parameters.read_settings(self, self.flags, "realtime")
@@ -78,6 +78,7 @@ class ManagedNode(LifecycleNode):
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         result = self._attempt(self.activate)
         self.active = self._failure is None
+        self._reports.reset()  # a moment to discover the inputs before missing them
         return result
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:

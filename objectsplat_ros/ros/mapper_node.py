@@ -37,10 +37,15 @@ class MapperNode(ManagedNode):
 
     def choose_settings(self) -> Settings:
         settings = self.settings_for_device()
-        topics = settings.input
+        topics, self._tf_topics, self._static_transforms = settings.input, ["/tf", "/tf_static"], []
         if self.flags.topics_from:
             with Bag(Path(self.flags.topics_from)) as bag:
-                topics = survey(bag, topics).settings
+                found = survey(bag, topics)
+            topics, self._tf_topics = found.settings, found.tf_topics
+            # A replay that starts in the middle may not send these.
+            self._static_transforms = [tf for tf, static in found.first_transforms if static]
+            for warning in found.warnings:
+                self.get_logger().warning(warning)
         return replace(settings, input=resolve_topics(self, topics))
 
     def configure(self) -> None:
@@ -49,6 +54,8 @@ class MapperNode(ManagedNode):
         self._assembler = Assembler(
             self.settings.input, self._accept, max_range_m=self.settings.map.max_range_m
         )
+        for transforms in self._static_transforms:
+            self._assembler.add_tf(transforms, static=True)
         self._worker = Worker(self, self.settings)
         self._paused = False
         self._keyframes = self.create_publisher(Header, "keyframes", 100)
@@ -65,7 +72,7 @@ class MapperNode(ManagedNode):
 
     def activate(self) -> None:
         topics = self.settings.input
-        self._inputs = Inputs(self, topics, self.settings.node.reliability, self._assembler)
+        self._inputs = Inputs(self, self.settings, self._tf_topics, self._assembler)
         self._id_images = IdImages(self, self._worker)
         self._polls = [
             self.every(0.1, self._inputs.follow_publishers),

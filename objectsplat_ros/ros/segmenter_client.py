@@ -39,8 +39,8 @@ class SegmenterClient:
         if time.monotonic() - self._heard_at < SILENCE_S:
             return None
         return (
-            f"No segmenter serves {self._client.srv_name} (it has died, or is still loading), so "
-            "new surface gets no labels. Start it, or set objects.enabled to false."
+            f"No segmenter is heard on {self._heartbeat.topic_name}: it has died or is still "
+            "loading, so new surface gets no labels. Start it, or set objects.enabled to false."
         )
 
     @property

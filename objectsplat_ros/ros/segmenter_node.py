@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import torch
 from std_msgs.msg import UInt64
 
+from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.frames import MaskRequest
 from objectsplat_ros.ros.convert import segmentation
@@ -17,7 +19,14 @@ from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.srv import Segment
 
 NICENESS = 5
+THREADS = max(1, torch.get_num_threads() // 2)
 MAX_WAITING = 4
+
+
+def _yield_to_the_mapper() -> None:
+    """On Linux, niceness is this thread's and its children's, so the heartbeat stays on time."""
+    os.nice(NICENESS)
+    torch.set_num_threads(THREADS)
 
 
 class SegmenterNode(ManagedNode):
@@ -35,20 +44,11 @@ class SegmenterNode(ManagedNode):
 
     def configure(self) -> None:
         self.get_logger().info("Loading the models. The first start downloads them.")
-        self._thread = ThreadPoolExecutor(1)
-        self._thread.submit(self._load).result()
+        from objectsplat_ros.objectgs.segmenter import Segmenter  # transformers takes seconds
 
-    def _load(self) -> None:
-        import torch
-
-        from objectsplat_ros.device import choose_device
-        from objectsplat_ros.objectgs.segmenter import Segmenter
-
-        # Geometry comes first. Niceness is this thread's and its children's, not the heartbeat's.
-        os.nice(NICENESS)
-        torch.set_num_threads(max(1, torch.get_num_threads() // 2))
         self._device = choose_device(self.settings.device)
         self._segmenter = Segmenter(self.settings.objects, self._device)
+        self._thread = ThreadPoolExecutor(1, initializer=_yield_to_the_mapper)
         if self._device.type == "cuda":
             blank = np.zeros((240, 320, 3), np.uint8)
             self._segmenter.segment(MaskRequest(0, blank, np.zeros((240, 320), np.uint32)))

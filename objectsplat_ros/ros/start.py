@@ -4,6 +4,7 @@ import importlib
 import signal
 import sys
 import threading
+from contextlib import suppress
 from typing import NoReturn
 
 from objectsplat_ros.errors import UserError
@@ -29,6 +30,7 @@ def run(module: str, node_class: str) -> NoReturn:
 
 def _spin(node_class: type) -> None:
     import rclpy
+    from rclpy.exceptions import InvalidHandle
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
     from rclpy.utilities import remove_ros_args
@@ -46,7 +48,8 @@ def _spin(node_class: type) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
         while not stopping.is_set():
-            executor.spin_once(timeout_sec=0.2)
+            with suppress(InvalidHandle):  # a service was deactivated before it could answer
+                executor.spin_once(timeout_sec=0.2)
     finally:
         node.stop()
         executor.shutdown()

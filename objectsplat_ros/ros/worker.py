@@ -1,10 +1,12 @@
 """The one thread that owns the mapper. Everything else hands it work."""
 
+import os
 import queue
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,8 +36,15 @@ class Worker:
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._settings = node, settings
         self._path = Path(settings.node.map_path).expanduser() if settings.node.map_path else None
-        resuming = self._path is not None and self._path.exists()
-        self.mapper = Mapper.load(self._path, settings) if resuming else Mapper(settings)
+        if self._path and not os.access(self._path.parent, os.W_OK):
+            raise UserError(
+                f"{self._path.parent} is not a folder that can be written to, so the map could "
+                "not be saved. Create it, or correct node.map_path."
+            )
+        if self._path and self._path.exists():
+            self.mapper = Mapper.load(self._path, settings)
+        else:
+            self.mapper = Mapper(settings)
         self.mapper.warm_up(stereo=not settings.input.depth_topic)
         self.stats = self.mapper.stats()
         self.backlog = Backlog(settings.node.queue_size)
@@ -53,7 +62,7 @@ class Worker:
         self._may_want_masks = True
         self._offered_at = self._published_at = self._saved_at = time.monotonic()
         self._publishing_s = 0.0
-        self._thread = threading.Thread(target=self._run, name="mapping")
+        self._thread = threading.Thread(target=self._run, name="mapping", daemon=True)
         self._thread.start()
 
     # For any thread.
@@ -95,13 +104,9 @@ class Worker:
     def changed(self) -> None:
         self._unpublished = self._unsaved = self._may_want_masks = True
 
-    def save(self, path: str = "") -> Path:
-        target = self._file(path)
+    def save(self, path: str) -> None:
         self._flush()
-        self.mapper.save(target)
-        if target == self._path:
-            self._unsaved = False
-        return target
+        self.mapper.save(self._file(path))
 
     def load(self, path: str) -> None:
         self.mapper = Mapper.load(self._file(path), self._settings)
@@ -137,8 +142,9 @@ class Worker:
             if not (self.active and self.backlog):
                 self._wake.wait(IDLE_S)
         if self._path:
-            while taken := self.backlog.take():
-                self._attempt("Mapping", lambda: self._do(taken[0], effort=0.0))
+            for job, _ in iter(self.backlog.take, None):
+                self._attempt("Mapping", partial(self._do, job, effort=0.0))
+            self._attempt("Mapping", self._flush)
             self._attempt("Saving", lambda: self._autosave(now=True))
 
     def _attempt(self, step: str, work: Callable[[], None]) -> None:
@@ -219,6 +225,7 @@ class Worker:
         due = now or time.monotonic() - self._saved_at >= self._settings.node.autosave_period_s
         if self._path and self._unsaved and due:
             try:
-                self.save()
+                self.mapper.save(self._path)
+                self._unsaved = False
             finally:
                 self._saved_at = time.monotonic()

@@ -16,13 +16,13 @@ class NodeSettings:
         choices=("auto", "reliable", "best_effort"),
     )
     queue_size: int = setting(
-        12, "Keyframes that may wait for mapping before some are skipped.", limits=(2, 1000)
+        8, "Keyframes that may wait for mapping before some are skipped.", limits=(2, 1000)
     )
     flush_after_s: float = setting(
         0.7, "Map the waiting keyframes once no new one has come for this long.", limits=(0.1, 60.0)
     )
     publish_period_s: float = setting(
-        0.5, "Shortest time between two updates of the outputs.", limits=(0.0, 600.0)
+        0.2, "Shortest time between two updates of the outputs.", limits=(0.0, 600.0)
     )
     map_path: str = setting(
         "", "Map file to resume from at start-up, and to save to periodically and on shutdown."

@@ -1,0 +1,298 @@
+"""One launch of the mapper, with depth and another node's masks. Each start imports torch, so
+the tests share it; those that change the map put it back."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import OccupancyGrid, Path
+from objectsplat_ros.msg import MeshChunks, Objects
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_srvs.srv import Trigger
+from support import scenes
+from support.launching import Processes, launch, program
+from support.live_camera import NAMES, LiveCamera, sweep
+from support.move_group import MoveGroup
+from support.peer import Peer, held_meshes, read_cloud
+from vision_msgs.msg import Detection3DArray
+from visualization_msgs.msg import Marker, MarkerArray
+
+from objectsplat_ros import srv
+from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.ros.convert import common, mesh
+
+ROUTE = sweep(12)
+SETTINGS = (
+    "map.keyframe_pixels=12288 objects.naming=false input.mask_names_topic=camera/names "
+    "node.queue_size=100"
+)
+
+
+def start(live, autosave_s):
+    topics = {"image": "camera/image_raw", "depth": "camera/depth", "masks": "camera/masks"}
+    options = {"map_path": live.folder / "room.osplat", "profile": "realtime"}
+    options["set"] = f"{SETTINGS} node.autosave_period_s={autosave_s}"
+    log = live.folder / "log"
+    live.nodes = launch("objectsplat.launch.xml", log, moveit="true", **topics, **options)
+    live.mapper = live.peer.watch(live.nodes, "mapper")
+
+
+def named(live):
+    return {item.name: item.id for item in live.objects[-1].objects if item.kind == "object"}
+
+
+def cloud_of(live):
+    return read_cloud(live.clouds[-1])
+
+
+def settle(live):
+    """Wait until the last frame is in what the subscribers hold."""
+    newest = common.header("map", live.camera.stamp_ns)
+    live.peer.until(
+        lambda: all(got and got[-1].header == newest for got in (live.clouds, live.meshes))
+    )
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    with Peer("objectsplat") as peer:
+        live = SimpleNamespace(peer=peer, folder=tmp_path_factory.mktemp("live"))
+        live.clouds, live.meshes = (
+            peer.listen(PointCloud2, "cloud"),
+            peer.listen(MeshChunks, "mesh"),
+        )
+        live.objects, live.grids = (
+            peer.listen(Objects, "objects"),
+            peer.listen(OccupancyGrid, "grid"),
+        )
+        live.camera, live.moveit = LiveCamera(peer), MoveGroup(peer)
+        start(live, autosave_s=2)
+        try:
+            live.first_complaint = peer.hears("mapper", "No images")
+            live.early = [*live.clouds, *live.meshes, *live.objects, *live.grids]
+            live.camera.connect()
+            for half in (ROUTE[:6], ROUTE[6:]):
+                live.camera.show(half)
+                settle(live)
+            peer.until(lambda: live.objects and set(named(live)) == set(NAMES.values()))
+            live.received = peer.status("mapper")[1]
+            yield live
+        finally:
+            live.nodes.stop()
+
+
+@pytest.fixture
+def restored(live, tmp_path):
+    path = str(tmp_path / "before.osplat")
+    assert live.peer.call(srv.MapFile, "mapper/save", path=path).success
+    before = np.sort(cloud_of(live)["label"])
+    yield
+    assert live.peer.call(srv.MapFile, "mapper/load", path=path).success
+    live.peer.until(lambda: np.array_equal(np.sort(cloud_of(live)["label"]), before))
+    live.peer.until(lambda: len(named(live)) == 2)
+
+
+def test_it_says_why_nothing_is_mapped_and_publishes_nothing_until_then(live):
+    assert "/objectsplat/camera/image_raw" in live.first_complaint
+    assert live.first_complaint.split(".")[0] in live.nodes.log
+    assert live.early == []
+
+
+def test_every_frame_of_a_reliable_camera_is_mapped(live):
+    assert live.received["received.image"] == live.received["keyframes"] == str(len(ROUTE))
+    assert {"rate_hz.image", "map_age_s", "memory_mb", "device"} <= live.received.keys()
+
+
+def test_cloud_and_mesh_grow_and_lie_on_the_surface(live):
+    assert live.clouds[0].width < live.clouds[-1].width > 3000
+    vertices = np.concatenate([each.vertices for each in held_meshes(live.meshes).values()])
+    for points in (cloud_of(live)["position"], vertices):
+        assert np.percentile(scenes.distance_m(scenes.Scene(), points), 90) < 0.04  # a voxel
+    assert [each.whole for each in live.meshes[:2]] == [True, False]
+    assert np.diff([each.sequence for each in live.meshes]).tolist() == [1] * (len(live.meshes) - 1)
+
+
+def test_labels_boxes_and_detections_agree(live):
+    cloud, detections = cloud_of(live), live.peer.listen(Detection3DArray, "detections")
+    found = {each.id: each for each in live.peer.until(lambda: detections)[-1].detections}
+    for box in scenes.Scene().boxes:
+        number = named(live)[NAMES[box.id]]
+        centre = common.xyz(found[str(number)].bbox.center.position)
+        for point in (centre, cloud["position"][cloud["label"] == number].mean(axis=0)):
+            assert (box.low <= point + 0.03).all() and (point - 0.03 <= box.high).all()
+
+
+def test_a_late_subscriber_gets_the_whole_map_even_if_volatile(live):
+    with Peer("objectsplat") as late:
+        meshes, markers = (
+            late.listen(MeshChunks, "mesh", 10),
+            late.listen(MarkerArray, "mesh_markers", 10),
+        )
+        boxes = late.listen(MarkerArray, "object_markers", 10)
+        late.until(lambda: meshes and markers and boxes)
+    sizes = [
+        {key: len(each.triangles) for key, each in held_meshes(got).items()}
+        for got in (meshes, live.meshes)
+    ]
+    assert sizes[0] == sizes[1]
+    assert sum(len(marker.points) for marker in markers[0].markers) == 3 * sum(sizes[0].values())
+    assert f"crate {named(live)['crate']}" in [marker.text for marker in boxes[0].markers]
+
+
+def test_an_object_is_found_by_text_and_fetched_by_id(live):
+    found = live.peer.call(srv.FindObjects, "mapper/find_objects", text="crate")
+    assert [item.id for item in found.objects] == [named(live)["crate"]]
+    nothing = live.peer.call(srv.FindObjects, "mapper/find_objects", text="elephant")
+    assert nothing.success and not nothing.objects
+    got = live.peer.call(srv.GetObject, "mapper/get_object", id=found.objects[0].id)
+    assert set(read_cloud(got.cloud)["label"]) == {got.object.id}
+    assert np.abs(mesh.read_chunk(got.mesh)[1].vertices - (1.11, -0.46, 0.36)).max() < 0.45
+    assert "no object 999" in live.peer.call(srv.GetObject, "mapper/get_object", id=999).message
+
+
+def test_distances_tell_free_from_unknown(live):
+    def ask(**fields):
+        return live.peer.call(srv.GetDistances, "mapper/get_distances", **fields)
+
+    answer = ask(points=[0.61, -0.46, 0.45, 9.0, 0.0, 1.0])
+    assert list(answer.known) == [1, 0]
+    assert answer.distances_m[0] == pytest.approx(0.2, abs=0.05) and answer.gradients[0] < -0.8
+    box = ask(box_max=common.point((0.4, 0.2, 0.0)), box_step_m=0.2)
+    assert box.box_shape.tolist() == [3, 2, 1] and len(box.gradients) == 18
+    for wrong in ({"points": [1.0]}, {"points": [np.nan] * 3}, {}):
+        assert not ask(**wrong).success
+    assert not ask(box_max=common.point((1e3,) * 3), box_step_m=1e-3).success
+
+
+def test_ids_are_rendered_from_a_requested_pose(live):
+    images, infos = (
+        live.peer.listen(Image, "view/ids"),
+        live.peer.listen(CameraInfo, "view/camera_info"),
+    )
+    pose = scenes.look_at((-1, 0.1, 1.2), (1, 0, 0.5))
+    asker = live.peer.create_publisher(PoseStamped, "view/pose", 1)
+    request = PoseStamped(header=common.header("map", 42), pose=common.pose(pose))
+    live.peer.until(lambda: asker.publish(request) or live.peer.spin_for(0.3) or (images and infos))
+    image, k = images[0], infos[0].k
+    ids = np.frombuffer(image.data, "<i4").reshape(image.height, image.width)
+    true = scenes.true_ids(
+        scenes.Scene(), Pinhole(image.width, image.height, *k[[0, 4, 2, 5]]), pose
+    )
+    assert image.header.stamp.nanosec == 42
+    assert np.mean(ids[true == 7] == named(live)["crate"]) > 0.7
+
+
+def test_the_example_plans_through_free_space_to_a_named_object(live):
+    plans = live.peer.listen(Path, "plan")
+    command = [program("plan_to_object.py"), "crate", "--start", "0", "0.5", "--radius", "0.1"]
+    with Processes(live.folder / "example.log", command) as example:
+        live.peer.until(lambda: plans or not example.process("plan_to_object.py"))
+        assert plans, example.log
+    route = np.array([common.xyz(each.pose.position) for each in plans[0].poses])
+    info = live.grids[-1].info
+    column, row, _ = ((route - common.xyz(info.origin.position)) / info.resolution).astype(int).T
+    assert not np.asarray(live.grids[-1].data)[row * info.width + column].any()
+    assert np.linalg.norm(route[-1, :2] - (1.11, -0.46)) < 0.6
+
+
+def test_an_edit_reaches_every_output_as_a_small_change(live, restored):
+    crate, locker = (named(live)[name] for name in NAMES.values())
+    boxes = live.peer.listen(MarkerArray, "object_markers")
+    live.peer.until(lambda: boxes and f"objectsplat/{crate}" in live.moveit.world)
+    assert live.peer.call(
+        srv.RecolorObject, "mapper/recolor_object", id=locker, rgb=[1, 2, 3]
+    ).success
+    assert live.peer.call(srv.RemoveObject, "mapper/remove_object", id=crate).success
+    live.peer.until(lambda: crate not in cloud_of(live)["label"] and "crate" not in named(live))
+    live.peer.until(lambda: f"objectsplat/{crate}" not in live.moveit.world)
+    cloud = cloud_of(live)
+    assert (cloud["color"][cloud["label"] == locker] == (1, 2, 3)).all()
+    assert len(live.meshes[-1].chunks) < len(held_meshes(live.meshes))
+    assert {(each.id, each.action) for each in boxes[-1].markers} == {(crate, Marker.DELETE)}
+
+
+def test_a_box_that_has_gone_leaves_cloud_mesh_grid_and_planning_scene(live, restored):
+    def outputs_that_hold_it():
+        grid = live.grids[-1]
+        rows, columns = np.nonzero(np.reshape(grid.data, (grid.info.height, -1)) == 100)
+        cells = np.column_stack([columns, rows, 0 * rows]) * grid.info.resolution
+        collision = [
+            common.xyz(vertex) + common.xyz(item.pose.position)
+            for item in live.moveit.world.values()
+            for shape in item.meshes
+            for vertex in shape.vertices
+        ]
+        outputs = (
+            cloud_of(live)["position"],
+            np.concatenate([each.vertices for each in held_meshes(live.meshes).values()]),
+            cells + common.xyz(grid.info.origin.position) + (0, 0, 0.6),
+            np.reshape(collision, (-1, 3)),
+        )
+        return sum((abs(xyz - (1.11, 0.56, 0.6)) < (0.3, 0.3, 0.5)).all(1).any() for xyz in outputs)
+
+    def held_by(count):
+        live.peer.until(lambda: outputs_that_hold_it() == count or live.peer.spin_for(0.5))
+
+    held_by(4)
+    live.camera.show(ROUTE[::-1] + ROUTE[1:], scenes.Scene(boxes=scenes.Scene().boxes[:1]))
+    held_by(0)
+
+
+def test_pause_reset_and_a_best_effort_camera_without_masks(live, restored):
+    assert live.peer.call(Trigger, "mapper/pause").success
+    assert live.peer.call(Trigger, "mapper/reset").success
+    live.peer.until(lambda: not (live.clouds[-1].width or held_meshes(live.meshes) or named(live)))
+    live.peer.until(lambda: set(live.grids[-1].data) == {-1})
+    live.camera.connect(reliable=False)
+    live.camera.show(ROUTE[:3], masks=False)
+    assert live.peer.status("mapper", lambda text, _: "Paused" in text)[1]["keyframes"] == "0"
+    assert live.peer.call(Trigger, "mapper/resume").success
+    live.camera.show(ROUTE + ROUTE[::-1] + ROUTE, masks=False)
+    live.peer.hears("mapper", "/objectsplat/camera/masks is silent")
+    live.peer.until(lambda: live.clouds[-1].width > 3000)
+    live.camera.connect()
+
+
+def test_a_looped_replay_does_not_double_the_map(live, restored):
+    live.camera.stamp_ns += 60 * 10**9
+    live.camera.show(ROUTE[:1])
+    live.camera.stamp_ns, before = 10**9, live.clouds[-1].width
+    live.camera.show(ROUTE)
+    settle(live)
+    assert "Time jumped back" in live.nodes.log
+    assert live.clouds[-1].width == pytest.approx(before, rel=0.1)
+
+
+def test_a_bad_file_is_named_and_leaves_the_map_alone(live, tmp_path):
+    (tmp_path / "foreign.osplat").write_text("not a map")
+    for service, name in (
+        ("load", "foreign.osplat"),
+        ("load", "absent"),
+        ("save", "foreign.osplat/x"),
+    ):
+        answer = live.peer.call(srv.MapFile, f"mapper/{service}", path=str(tmp_path / name))
+        assert not answer.success and name.split("/")[0] in answer.message
+    assert live.peer.call(srv.GetObject, "mapper/get_object", id=named(live)["crate"]).success
+
+
+def test_it_resumes_after_sigkill_with_the_same_ids_and_saves_on_ctrl_c(live):
+    path, ids = live.folder / "room.osplat", named(live)
+    path.unlink()
+    live.camera.show(ROUTE[:2])
+    live.peer.until(path.exists)
+    live.camera.show(ROUTE[2:5])
+    live.peer.kill(live.mapper)
+    live.nodes.stop()
+    live.peer.spin_for(0.5)
+    live.objects.clear()
+    start(live, autosave_s=3600)
+    live.peer.until(lambda: live.objects)
+    assert named(live) == ids
+    live.camera.connect()
+    live.camera.show(ROUTE[5:])
+    settle(live)
+    assert named(live) == ids
+    path.unlink()
+    assert not any(live.nodes.stop()) and path.exists()
+    assert "Traceback" not in live.nodes.log
