@@ -5,6 +5,8 @@ from collections import Counter
 
 import numpy as np
 
+from objectsplat_ros.frames import Masks
+
 _VIEWS = 3
 _MIN_SHARE = 0.002  # of the image; a smaller crop is too blurred to name
 _AMPLE_SHARE = 0.1
@@ -24,7 +26,7 @@ class Appearances:
     def __init__(self) -> None:
         self._views: dict[int, list[tuple[float, np.ndarray]]] = {}  # best first
         self.classes: dict[int, Counter[str]] = {}  # names that came with masks
-        self.roles: dict[int, Counter[str]] = {}  # structure.ROLES, and "" for none
+        self.roles: dict[int, Counter[str]] = {}  # wall, floor, ceiling, or "" for none
         self.changed: set[int] = set()  # ids whose name may differ; its reader empties it
 
     def gain(self, object_id: int, quality: float) -> float:
@@ -40,9 +42,22 @@ class Appearances:
         self._views[object_id] = sorted(views, key=lambda view: -view[0])[:_VIEWS]
         self.changed.add(object_id)
 
-    def add_class(self, object_id: int, name: str) -> None:
-        self.classes.setdefault(object_id, Counter())[name] += 1
-        self.changed.add(object_id)
+    def add_masks(
+        self, masks: Masks, numbers: np.ndarray, image: np.ndarray, owners: np.ndarray
+    ) -> None:
+        """Take their names and embeddings. `image` indexes `numbers` and their ids, `owners`."""
+        qualities = view_qualities(image)
+        for mask, (number, owner) in enumerate(
+            zip(numbers.tolist(), owners.tolist(), strict=False)
+        ):
+            if owner and masks.names.get(number):
+                self.classes.setdefault(owner, Counter())[masks.names[number]] += 1
+                self.changed.add(owner)
+            if owner and number in masks.embeddings and mask in qualities:
+                self.add_view(owner, qualities[mask], masks.embeddings[number])
+
+    def has_view(self, object_id: int) -> bool:
+        return object_id in self._views
 
     def add_role(self, object_id: int, role: str, anchors: int) -> None:
         self.roles.setdefault(object_id, Counter())[role] += anchors

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 MIN_ANCHORS = 3  # fewer neither found an object nor recognise one
-_MIN_IOU = 0.3
+_MIN_IOU = 0.2
 _MIN_SUPPORT = 0.08  # of a mask's anchors; less is a neighbour's outline bleeding in
 _INSIDE = 0.65
 
@@ -62,3 +62,9 @@ def associate(labels: Overlap, rivals: Overlap, mask_sizes: np.ndarray) -> np.nd
         if whole[mask] and supported[mask, column] and not owners[mask] and not taken[column]:
             owners[mask] = ids[column]
     return owners
+
+
+def commonest(ids: np.ndarray) -> int:
+    """0 if there are none."""
+    present, counts = np.unique(ids, return_counts=True)
+    return int(present[counts.argmax()]) if len(ids) else 0

@@ -1,5 +1,7 @@
 """The life of ids: issued once, admitted to the map, perhaps merged, and never used again."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from objectsplat_ros.snapshot import IdChange
@@ -9,14 +11,22 @@ _MIN_JOINED_VIEWS = 2  # one frame's mask is never enough to merge
 _DOUBT = 2.0  # how far views that join two objects must outweigh those that part them
 
 
+class Note(NamedTuple):
+    """Where an id lay in one keyframe."""
+
+    mask: int
+    weight: float  # how well it was seen
+    own: bool  # the mask was matched to this id
+
+
 class Identities:
     """An id that is issued but not admitted is a rival: it collects votes and labels nothing."""
 
     def __init__(self) -> None:
         self._next = 1
         self._merged_into: dict[int, int] = {}
-        # admitted id -> keyframe number -> (the mask it lay in, how well it was seen)
-        self._history: dict[int, dict[int, tuple[int, float]]] = {}
+        self._parents: dict[int, int] = {}
+        self._history: dict[int, dict[int, Note]] = {}  # by admitted id, then by keyframe number
         self._changes: list[IdChange] = []
         self.pinned: set[int] = set()  # edited by the user, so never merged
 
@@ -27,6 +37,7 @@ class Identities:
     def admit(self, object_id: int, split_from: int = 0) -> None:
         self._history.setdefault(object_id, {})
         if split_from:
+            self._parents[object_id] = split_from
             self._changes.append(IdChange("split", split_from, object_id))
 
     def is_admitted(self, ids: np.ndarray) -> np.ndarray:
@@ -50,26 +61,32 @@ class Identities:
         current = np.array([self.current(i) for i in present.tolist()], np.uint32)
         return current[inverse].reshape(np.shape(ids))
 
-    def note(self, object_id: int, keyframe: int, mask: int, weight: float) -> None:
+    def parent(self, object_id: int) -> int:
+        """The id that this one was split from, or 0."""
+        parent = self.current(self._parents.get(object_id, 0))
+        return 0 if parent == object_id else parent
+
+    def note(self, object_id: int, keyframe: int, note: Note) -> None:
         history = self._history[object_id]
-        history[keyframe] = (mask, weight)
+        history[keyframe] = note
         if len(history) > _REMEMBERED_KEYFRAMES:
             del history[next(iter(history))]
 
-    def evidence(self, first: int, second: int) -> tuple[list[float], list[float]]:
-        """Weights of the views that had both in one mask, and of those that had them in two."""
-        joined: list[float] = []
-        parted: list[float] = []
-        others = self._history[second]
-        for keyframe, (mask, weight) in self._history[first].items():
-            if keyframe in others:
-                other_mask, other_weight = others[keyframe]
-                (joined if mask == other_mask else parted).append(min(weight, other_weight))
-        return joined, parted
-
     def are_one(self, first: int, second: int) -> bool:
-        joined, parted = self.evidence(first, second)
-        return len(joined) >= _MIN_JOINED_VIEWS and sum(joined) > _DOUBT * sum(parted)
+        """Whether the views that had both in one mask outweigh those that had them in two."""
+        views = [(a.mask == b.mask, min(a.weight, b.weight)) for a, b in self._met(first, second)]
+        joined = [weight for same, weight in views if same]
+        parted = sum(weight for same, weight in views if not same)
+        return len(joined) >= _MIN_JOINED_VIEWS and sum(joined) > _DOUBT * parted
+
+    def may_be_duplicates(self, first: int, second: int) -> bool:
+        """Two admitted ids that no view ever showed side by side."""
+        admitted = all(self.current(i) in self._history for i in (first, second))
+        return admitted and not any(a.own and b.own for a, b in self._met(first, second))
+
+    def _met(self, first: int, second: int) -> list[tuple[Note, Note]]:
+        ours, theirs = (self._history.get(self.current(i), {}) for i in (first, second))
+        return [(note, theirs[keyframe]) for keyframe, note in ours.items() if keyframe in theirs]
 
     def take_changes(self) -> tuple[IdChange, ...]:
         changes, self._changes = tuple(self._changes), []
@@ -84,15 +101,17 @@ class Identities:
         return {
             "next_id": np.array([self._next], np.int64),
             "merges": np.array(list(self._merged_into.items()), np.int64).reshape(-1, 2),
+            "parents": np.array(list(self._parents.items()), np.int64).reshape(-1, 2),
             "admitted": np.array(list(self._history), np.int64),
             "pinned": np.array(sorted(self.pinned), np.int64),
-            "history": np.array(notes, np.float64).reshape(-1, 4),
+            "history": np.array(notes, np.float64).reshape(-1, 5),
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._next = int(state["next_id"][0])
         self._merged_into = dict(state["merges"].tolist())
+        self._parents = dict(state["parents"].tolist())
         self._history = {object_id: {} for object_id in state["admitted"].tolist()}
-        for object_id, keyframe, mask, weight in state["history"].tolist():
-            self.note(int(object_id), int(keyframe), int(mask), weight)
+        for object_id, keyframe, mask, weight, own in state["history"].tolist():
+            self.note(int(object_id), int(keyframe), Note(int(mask), weight, bool(own)))
         self.pinned, self._changes = set(state["pinned"].tolist()), []

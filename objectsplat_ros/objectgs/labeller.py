@@ -5,19 +5,18 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from scipy.ndimage import distance_transform_edt
 
 from objectsplat_ros.atlas.anchor_store import AnchorStore, select
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.atlas.tiles import Tile
 from objectsplat_ros.frames import MaskRequest, Masks
-from objectsplat_ros.objectgs import structure, voting
+from objectsplat_ros.objectgs import room_masks, slivers, structure, voting
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
 from objectsplat_ros.objectgs.association import MIN_ANCHORS
 from objectsplat_ros.objectgs.catalog import Catalog
 from objectsplat_ros.objectgs.naming import Namer
-from objectsplat_ros.objectgs.sighting import Sighting, outlines, resize_ids, sight
-from objectsplat_ros.objectgs.siglip import ImageTower
+from objectsplat_ros.objectgs.sighting import Sighting, resize_ids, sight
+from objectsplat_ros.objectgs.siglip import ImageTower, crop
 from objectsplat_ros.objectgs.tracker import Tracker
 from objectsplat_ros.objectgs.vocabulary import Vocabulary
 from objectsplat_ros.settings.objects import ObjectSettings
@@ -25,10 +24,10 @@ from objectsplat_ros.snapshot import IdChange, MapObject
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.refine import refine
 
-_WANTED_VIEWS = 2.0  # an anchor wants this many views as sharp as the one on offer
+_WANTED_VIEWS = 1.5  # an anchor wants this many views as sharp as the one on offer
 _MIN_WANTING = 0.3  # share of the view that makes a keyframe worth segmenting
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
-_OUTLINE_WEIGHT = 0.5
+_SETTLING_KEYFRAMES = 24
 _SHARPENING_STEPS = 2
 
 
@@ -42,6 +41,7 @@ class Labeller:
         self._identities = self._tracker.identities
         self._namer = Namer(Vocabulary(settings), self._appearances)
         self._requested: deque[int] = deque(maxlen=64)  # keyframe numbers
+        self._unsettled: dict[int, int] = {}  # id -> the last keyframe in which SAM outlined it
 
     def request(self, keyframe: Keyframe, color: np.ndarray) -> MaskRequest | None:
         """What to ask the segmenter about a keyframe; None if its masks would add little."""
@@ -49,7 +49,7 @@ class Labeller:
         if len(sighting.index) < MIN_ANCHORS:
             return None
         votes = anchors["vote_weights"][sighting.index].sum(axis=1)
-        wanting = np.mean(votes < _WANTED_VIEWS * _OUTLINE_WEIGHT**0.5 * sighting.weights)
+        wanting = np.mean(votes < _WANTED_VIEWS * sighting.weights)
         recent = self._requested and abs(keyframe.number - self._requested[-1]) < _MAX_SKIPPED
         if wanting < _MIN_WANTING and recent:
             return None
@@ -63,25 +63,36 @@ class Labeller:
 
     def add_masks(self, keyframe: Keyframe, masks: Masks) -> None:
         """Match the masks with the map's ids, vote, and set `keyframe.ids`."""
+        # Only our own segmenter's masks are corrected; others are their maker's judgement.
+        from_sam = keyframe.number in self._requested
         numbers, image = _compact(masks.numbers, keyframe)
-        # SAM misses blank corners. Masks that nobody asked for are another segmenter's judgement.
-        cut_corners = keyframe.number in self._requested
-        owners = self._vote(keyframe, image, np.zeros(len(numbers), np.uint32), cut_corners)
-        qualities = view_qualities(image)
-        for mask in np.flatnonzero(self._identities.is_admitted(owners)).tolist():
-            number, owner = int(numbers[mask]), int(owners[mask])
-            if masks.names.get(number):
-                self._appearances.add_class(owner, masks.names[number])
-            if number in masks.embeddings and mask in qualities:
-                self._appearances.add_view(owner, qualities[mask], masks.embeddings[number])
+        anchors, sighting = self._look(keyframe)
+        seen = select(anchors, sighting.index)
+        planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
+        regions = room_masks.cover_planes(sighting.sample(image), planes, len(numbers))
+        if from_sam:
+            regions = room_masks.cut_corners(regions, planes, len(numbers), self._voxel_m)
+            regions = room_masks.join_pieces(regions, planes, sighting, seen)
+
+        weights, count = sighting.vote_weights(image), len(numbers) + len(planes)
+        owners = self._tracker.vote(keyframe.number, seen, regions, weights, count)
+        keyframe.ids = owners[room_masks.redraw(image, sighting, regions)]
+        self._spread(seen, planes)
+        owners *= self._identities.is_admitted(owners)
+        self._appearances.add_masks(masks, numbers, image, owners)
+        if from_sam:
+            self._unsettled |= dict.fromkeys(owners.tolist(), keyframe.number)
+            self._settle(keyframe.number - _SETTLING_KEYFRAMES)
         if self._settings.id_weight > 0:
             self._sharpen(keyframe)
 
     def revote(self, keyframe: Keyframe) -> None:
-        """Vote again from `keyframe.ids`, after its anchors were rebuilt or moved."""
+        """Vote again from `keyframe.ids`, after its anchors were rebuilt."""
         if keyframe.ids is not None:
-            ids, image = _compact(self.resolve(keyframe.ids), keyframe)
-            self._vote(keyframe, image, ids.astype(np.uint32), cut_corners=False)
+            anchors, sighting = self._look(keyframe)
+            seen, ids = select(anchors, sighting.index), self.resolve(keyframe.ids)
+            self._tracker.revote(seen, sighting.sample(ids), sighting.vote_weights(ids))
+            self.observe(keyframe)
 
     def observe(self, keyframe: Keyframe) -> None:
         """Carry floor, ceiling and walls over new surface, without waiting for masks."""
@@ -92,22 +103,20 @@ class Labeller:
                 self._spread(select(anchors, sighting.index), planes)
 
     def finish(self, keyframes: Iterable[Keyframe] = ()) -> None:
-        """Offline: every mask votes on the final surface, and objects left unnamed are embedded."""
-        best: dict[int, tuple[float, Keyframe]] = {}
+        """The end of a recording: label what came late, and embed what has no name yet."""
+        self._settle(np.inf)
+        best: dict[int, tuple[float, np.ndarray]] = {}
         for keyframe in keyframes:
-            self.revote(keyframe)
-            if keyframe.ids is not None and self._settings.naming:
-                for object_id, quality in self._nameable(keyframe.ids).items():
-                    if quality > best.get(object_id, (0,))[0]:
-                        best[object_id] = quality, keyframe
-        tower = None
-        for object_id, (quality, keyframe) in best.items():
-            unnamed = object_id not in self._appearances.classes
-            unnamed &= self._appearances.embedding(object_id) is None
-            if unnamed and object_id in self._catalog.sizes():
-                tower = tower or ImageTower(self._settings.name_model, self._device)
-                (embedding,) = tower.embed(keyframe.color, [keyframe.ids == object_id])
-                self._appearances.add_view(object_id, quality, embedding)
+            if keyframe.ids is not None:
+                ids = self.resolve(keyframe.ids)
+                self._vote_late(keyframe, ids)
+                for object_id, quality in self._nameable(ids).items():
+                    if self._lacks_name(object_id) and quality > best.get(object_id, (0,))[0]:
+                        best[object_id] = quality, crop(keyframe.color, ids == object_id)
+        if best:
+            tower = ImageTower(self._settings.name_model, self._device)
+            for object_id, (quality, picture) in best.items():
+                self._appearances.add_view(object_id, quality, tower.embed([picture])[0])
 
     def objects(self) -> tuple[MapObject, ...]:
         """Every id that is on an anchor, in the world frame."""
@@ -141,6 +150,7 @@ class Labeller:
         self._identities.restore(state)
         self._appearances.restore(state)
         self._catalog.rescan()
+        self._tracker.former_sizes = dict(self._catalog.sizes())
 
     def _look(self, keyframe: Keyframe) -> tuple[np.ndarray, Sighting]:
         anchors = self._in_view(keyframe)
@@ -152,28 +162,9 @@ class Labeller:
         far_m = np.clip(measured_m, 200 * self._voxel_m, 600 * self._voxel_m)
         return self._store.in_view(keyframe.camera, keyframe.world_from_camera, far_m)
 
-    def _vote(
-        self, keyframe: Keyframe, image: np.ndarray, earlier_ids: np.ndarray, cut_corners: bool
-    ) -> np.ndarray:
-        """Returns the id of each mask in `image`; 0 for those that were cut up."""
-        anchors, sighting = self._look(keyframe)
-        seen, pixels = select(anchors, sighting.index), (sighting.rows, sighting.columns)
-        planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
-        masks = structure.part_masks(image[pixels], planes, self._voxel_m, cut_corners)
-        weights = sighting.weights * np.where(outlines(image)[pixels], _OUTLINE_WEIGHT, 1)
-        padded_ids = np.pad(earlier_ids, (0, len(planes)))
-        owners = self._tracker.vote(keyframe.number, seen, masks, weights, padded_ids)
-        keyframe.ids = owners[_redrawn(image, pixels, masks)]
-
+    def _spread(self, seen: np.ndarray, planes: list[structure.Plane]) -> None:
+        """Note which ids are the room's planes, and guess labels for unlabelled anchors."""
         seen["label"] = self.resolve(seen["label"])
-        roles = self._spread(seen, planes)
-        ids, counts = np.unique(seen["label"][seen["label"] > 0], return_counts=True)
-        for object_id, count in zip(ids.tolist(), counts.tolist(), strict=True):
-            self._appearances.add_role(object_id, roles.get(object_id, ""), count)
-        return owners[: len(earlier_ids)]
-
-    def _spread(self, seen: np.ndarray, planes: list[structure.Plane]) -> dict[int, str]:
-        """Guess labels for unlabelled anchors, and return the ids that are structure here."""
         gaps, roles = seen["label"] == 0, {}
         for plane in planes:
             if object_id := structure.main_label(plane, seen["label"], seen["position"][:, 2]):
@@ -182,13 +173,36 @@ class Labeller:
                 voting.guess(seen, index, np.full(len(index), object_id))
         voting.fill_gaps(seen, self._voxel_m)
         self._store.update(select(seen, gaps & (seen["label"] > 0)))
-        return roles
+        ids, counts = np.unique(seen["label"][seen["label"] > 0], return_counts=True)
+        for object_id, count in zip(ids.tolist(), counts.tolist(), strict=True):
+            self._appearances.add_role(object_id, roles.get(object_id, ""), count)
+
+    def _vote_late(self, keyframe: Keyframe, ids: np.ndarray) -> None:
+        """Label the surface that was mapped only after this keyframe's masks had voted."""
+        anchors, sighting = self._look(keyframe)
+        seen, ids = select(anchors, sighting.index), sighting.sample(ids)
+        late = np.flatnonzero(~voting.is_firm(seen) & np.isin(ids, list(self._catalog.sizes())))
+        voting.cast(seen, late, ids[late], sighting.weights[late])
+        seen["label"][late] = ids[late]
+        self._store.update(select(seen, late))
+
+    def _settle(self, before_keyframe: float) -> None:
+        """Absorb slivers once they are out of view; until then they may be all one sees of more."""
+        due = [i for i, keyframe in self._unsettled.items() if keyframe < before_keyframe]
+        for object_id in sorted(due, key=lambda i: self._catalog.sizes().get(i, 0)):
+            del self._unsettled[object_id]
+            if host := slivers.host_of(object_id, self._store, self._catalog):
+                self._tracker.merge(object_id, host)
 
     def _sharpen(self, keyframe: Keyframe) -> None:
         """ObjectGS's classification loss moves and fades surfels that cross an outline."""
         anchors = self._in_view(keyframe)
         arguments = _SHARPENING_STEPS, self._voxel_m, self._device, self._settings.id_weight
         self._store.update(refine(anchors, [keyframe], *arguments))
+
+    def _lacks_name(self, object_id: int) -> bool:
+        described = object_id in self._appearances.classes or self._appearances.has_view(object_id)
+        return self._settings.naming and object_id in self._catalog.sizes() and not described
 
     def _nameable(self, ids: np.ndarray) -> dict[int, float]:
         qualities = view_qualities(ids)
@@ -201,16 +215,3 @@ def _compact(numbers: np.ndarray, keyframe: Keyframe) -> tuple[np.ndarray, np.nd
     image = np.where(keyframe.usable & (image > 0), image, 0)
     present = np.union1d(image, 0)
     return present, present.searchsorted(image)
-
-
-def _redrawn(
-    image: np.ndarray, pixels: tuple[np.ndarray, np.ndarray], masks: np.ndarray
-) -> np.ndarray:
-    """The image with each mask that was cut up drawn as the nearest anchor has it."""
-    cut = np.setdiff1d(image[pixels][image[pixels] != masks], 0)
-    if not len(cut):
-        return image
-    sparse = np.full(image.shape, -1)
-    sparse[pixels] = masks
-    nearest = distance_transform_edt(sparse < 0, return_distances=False, return_indices=True)
-    return np.where(np.isin(image, cut), sparse[tuple(nearest)], image)

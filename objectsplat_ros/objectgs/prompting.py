@@ -4,46 +4,48 @@ import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.objectgs.sam import MASK_PX, Sam
+from objectsplat_ros.objectgs.sam import GRID_PX, Sam
 from objectsplat_ros.objectgs.sighting import resize_ids
 
 _BATCH = 4
-_MIN_PIXELS = 10  # on the mask grid
+_MIN_SHARE = 4 / GRID_PX**2
 _MIN_QUALITY = 0.55
-_WHOLE_MARGIN = 0.1  # a larger reading wins unless it is this much worse than the best
-_OUTPUT_PX = 2 * MASK_PX
+_MIN_DETAIL_QUALITY = 0.65
+_WHOLE_MARGIN = 0.15  # a larger reading wins unless it is this much worse than the best
+_BACKDROP_SHARE = 0.06  # of the image; a mask this large may have swallowed small things
+_DETAIL_PROMPTS = 0.25  # share of the budget that looks for them
+_MAX_WHOLE_SHARE = 0.1  # a mask inside a larger one than this is a thing of its own, not a part
+_OUTPUT_PX = 2 * GRID_PX
 
 
 def segment_image(sam: Sam, color: np.ndarray, known_ids: np.ndarray, budget: int) -> np.ndarray:
     """Instance numbers on a square grid; 0 where SAM is sure of nothing."""
     features = sam.encode(color)
-    known = resize_ids(known_ids, MASK_PX, MASK_PX)
-    numbers = np.zeros((MASK_PX, MASK_PX), np.int32)
-    tried = np.zeros((MASK_PX, MASK_PX), np.uint8)
+    known = resize_ids(known_ids, GRID_PX, GRID_PX)
+    numbers = np.zeros((GRID_PX, GRID_PX), np.int32)
+    tried = np.zeros((GRID_PX, GRID_PX), np.uint8)
     found: list[torch.Tensor] = []
     qualities: list[float] = []
-    while budget > 0:
-        points = _next_points(numbers, known, tried, min(_BATCH, budget))
-        if not len(points):
-            break
-        budget -= len(points)
+    covering = budget - int(_DETAIL_PROMPTS * budget)
+    while len(points := _open_points(numbers, known, tried, min(_BATCH, covering - len(found)))):
         logits, quality = _whole_readings(*sam.decode(features, points))
         found += logits
         qualities += quality.tolist()
-        numbers = _paint(torch.stack(found), np.array(qualities))
-    logits = torch.nn.functional.interpolate(torch.stack(found)[None], _OUTPUT_PX, mode="bilinear")
-    return _paint(logits[0], np.array(qualities))
+        numbers = _paint(found, qualities, GRID_PX)
+
+    if len(points := _detail_points(numbers, known, color, budget - len(found))):
+        backdrops = np.bincount(numbers.ravel())[numbers[tuple(points.T)]] / numbers.size
+        logits, quality = _whole_readings(*sam.decode(features, points), backdrops / 5)
+        found += logits
+        qualities += (quality * (quality > _MIN_DETAIL_QUALITY)).tolist()
+    return _without_specks(_paint(found, qualities, _OUTPUT_PX))
 
 
-def _next_points(
+def _open_points(
     numbers: np.ndarray, known: np.ndarray, tried: np.ndarray, count: int
 ) -> np.ndarray:
-    """The middles of the widest regions that have no mask. The map's outlines part regions."""
-    edges = np.zeros_like(tried)
-    edges[1:] |= known[1:] != known[:-1]
-    edges[:, 1:] |= known[:, 1:] != known[:, :-1]
-    free = ((numbers == 0) & (edges == 0) & (tried == 0)).astype(np.uint8)
-    room = cv2.distanceTransform(np.pad(free, 1), cv2.DIST_L2, 3)[1:-1, 1:-1].copy()
+    """The middles of the widest regions that have no mask, parted along the map's outlines."""
+    room = np.minimum(_room((numbers == 0) & (tried == 0)), _room(~_edges(known)) + 2)
     points = []
     while len(points) < count and room.max() > 1.5:
         row, column = (int(i) for i in np.unravel_index(room.argmax(), room.shape))
@@ -55,29 +57,84 @@ def _next_points(
     return np.array(points)
 
 
-def _whole_readings(logits: torch.Tensor, iou: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _detail_points(
+    numbers: np.ndarray, known: np.ndarray, color: np.ndarray, count: int
+) -> np.ndarray:
+    """Spots that stand out well inside a large mask: a lamp on the ceiling, a cup on a table."""
+    small = cv2.resize(color, (GRID_PX, GRID_PX), interpolation=cv2.INTER_AREA)
+    contrast = cv2.absdiff(small, cv2.medianBlur(small, 21)).max(axis=2).astype(np.float32)
+    contrast = cv2.GaussianBlur(contrast, (0, 0), 1.0)
+    _, regions, areas = np.unique(known, return_inverse=True, return_counts=True)
+    backdrops = np.bincount(numbers.ravel())[numbers]
+    contrast *= np.where(areas[regions.reshape(known.shape)] < backdrops / 10, 2, 1)
+    large = (numbers > 0) & (backdrops > _BACKDROP_SHARE * numbers.size)
+    closed = cv2.medianBlur(numbers.astype(np.uint8), 5)
+    contrast *= large & (_room(~_edges(closed)) > 2.5)
+    points = []
+    while len(points) < count and contrast.max() > 6:
+        row, column = (int(i) for i in np.unravel_index(contrast.argmax(), contrast.shape))
+        points.append((row, column))
+        cv2.circle(contrast, (column, row), 10, 0, -1)
+    return np.array(points)
+
+
+def _edges(ids: np.ndarray) -> np.ndarray:
+    edges = np.zeros(ids.shape, bool)
+    edges[1:] |= ids[1:] != ids[:-1]
+    edges[:, 1:] |= ids[:, 1:] != ids[:, :-1]
+    return edges
+
+
+def _room(free: np.ndarray) -> np.ndarray:
+    """Each pixel's distance to the nearest that is not free, or to the image's border."""
+    padded = np.pad(free.astype(np.uint8), 1)
+    return cv2.distanceTransform(padded, cv2.DIST_L2, 3)[1:-1, 1:-1].copy()
+
+
+def _whole_readings(
+    logits: torch.Tensor, iou: torch.Tensor, max_shares: np.ndarray | None = None
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Of each prompt's subpart, part and whole, the largest that is about as good as the best."""
-    areas = (logits > 0).sum(dim=(2, 3))
+    areas = (logits > 0).float().mean(dim=(2, 3))
     stability = (logits > 1).sum(dim=(2, 3)) / (logits > -1).sum(dim=(2, 3)).clamp(min=1)
-    quality = (iou + stability) / 2 * (areas >= _MIN_PIXELS)
+    quality = (iou + stability) / 2 * (areas >= _MIN_SHARE)
+    if max_shares is not None:
+        quality = quality * (areas <= iou.new_tensor(max_shares)[:, None])
     good = quality >= quality.amax(dim=1, keepdim=True) - _WHOLE_MARGIN
     prompts, choice = torch.arange(len(logits)), (areas * good).argmax(dim=1)
     return logits[prompts, choice], quality[prompts, choice]
 
 
-def _paint(logits: torch.Tensor, qualities: np.ndarray) -> np.ndarray:
-    """One image from overlapping masks: duplicates are dropped, small ones lie on large ones."""
-    masks = logits > 0
+def _paint(found: list[torch.Tensor], qualities: list[float], side_px: int) -> np.ndarray:
+    """One image from overlapping masks: duplicates and parts go, small ones lie on large ones."""
+    logits = torch.stack(found)[None]
+    masks = torch.nn.functional.interpolate(logits, side_px, mode="bilinear")[0] > 0
     flat = masks.flatten(1).float()
     shared = (flat @ flat.T).cpu().numpy()
-    areas = shared.diagonal()
+    areas, quality = shared.diagonal(), np.array(qualities)
     iou = shared / np.maximum(areas + areas[:, None] - shared, 1)
+    inside = (shared > 0.8 * areas[:, None]) & (areas > 1.6 * areas[:, None])
+    wholes = (quality >= _MIN_QUALITY) & (areas < _MAX_WHOLE_SHARE * side_px**2)
+    is_part = (inside & wholes & (quality > quality[:, None] - 0.1)).any(axis=1)
     kept: list[int] = []
-    for index in np.argsort(-qualities, kind="stable").tolist():
-        if qualities[index] >= _MIN_QUALITY and not (iou[index, kept] > 0.6).any():
+    for index in np.argsort(-quality, kind="stable").tolist():
+        if quality[index] >= _MIN_QUALITY and not (is_part[index] or any(iou[index, kept] > 0.6)):
             kept.append(index)
     kept.sort(key=lambda index: -areas[index])
     numbers = torch.zeros(masks.shape[1:], dtype=torch.int32, device=masks.device)
     for number, index in enumerate(kept, 1):
         numbers.masked_fill_(masks[index], number)
     return numbers.cpu().numpy()
+
+
+def _without_specks(numbers: np.ndarray) -> np.ndarray:
+    """Drop the hairlines and crumbs that are left of a mask where others lie on it."""
+    cleaned = np.zeros_like(numbers)
+    for number in range(1, numbers.max() + 1):
+        mask = (numbers == number).astype(np.uint8)
+        mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+        _, parts, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
+        areas = stats[:, cv2.CC_STAT_AREA]
+        areas[0] = 0
+        cleaned[(areas > areas.max() / 20)[parts]] = number
+    return cleaned

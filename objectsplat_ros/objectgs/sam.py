@@ -1,4 +1,4 @@
-"""SAM 2.1 at half its trained resolution: an image in, masks for point prompts out."""
+"""SAM 2.1 at a resolution of our choice: an image in, masks for point prompts out."""
 
 import cv2
 import numpy as np
@@ -6,8 +6,7 @@ import torch
 
 from objectsplat_ros.hub import load_pretrained
 
-IMAGE_PX = 512  # a fifth of the cost of 1024, and still finer than a voxel
-MASK_PX = IMAGE_PX // 4
+GRID_PX = 128
 _MEAN = (0.485, 0.456, 0.406)
 _STD = (0.229, 0.224, 0.225)
 
@@ -20,20 +19,21 @@ def model_dtype(device: torch.device) -> torch.dtype:
 class Sam:
     """Images are stretched to a square, so points and masks cover the whole field of view."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, image_px: int, device: torch.device) -> None:
         from transformers import Sam2Config, Sam2Model
 
+        self._image_px = image_px // 64 * 64
         config = load_pretrained(Sam2Config, name)
-        config.prompt_encoder_config.image_size = IMAGE_PX
-        config.vision_config.backbone_feature_sizes = [[MASK_PX >> k] * 2 for k in range(3)]
+        config.prompt_encoder_config.image_size = self._image_px
+        config.vision_config.backbone_feature_sizes = [[self._image_px >> k] * 2 for k in (2, 3, 4)]
         self._device, self._dtype = device, model_dtype(device)
         self._model = load_pretrained(Sam2Model, name, config=config).to(device, self._dtype)
 
     @torch.inference_mode()
     def encode(self, color: np.ndarray) -> list[torch.Tensor]:
-        shrinks = min(color.shape[:2]) > IMAGE_PX
+        shrinks = min(color.shape[:2]) > self._image_px
         method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-        square = cv2.resize(color, (IMAGE_PX, IMAGE_PX), interpolation=method)
+        square = cv2.resize(color, (self._image_px, self._image_px), interpolation=method)
         pixels = torch.from_numpy(square).to(self._device) / 255
         pixels = (pixels - pixels.new_tensor(_MEAN)) / pixels.new_tensor(_STD)
         return self._model.get_image_embeddings(pixels.permute(2, 0, 1)[None].to(self._dtype))
@@ -42,11 +42,11 @@ class Sam:
     def decode(
         self, features: list[torch.Tensor], points: np.ndarray
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Three readings of each point [P, 2], given as (row, column) of the mask grid.
+        """Three readings of each point [P, 2], given as (row, column) on a grid of GRID_PX.
 
-        Returns their logits [P, 3, MASK_PX, MASK_PX] and SAM's estimates of their IoU [P, 3].
+        Returns their logits [P, 3, side / 4, side / 4] and SAM's estimates of their IoU [P, 3].
         """
-        xy = (points[:, ::-1] + 0.5) * (IMAGE_PX / MASK_PX) - 0.5
+        xy = (points[:, ::-1] + 0.5) * (self._image_px / GRID_PX) - 0.5
         prompts = torch.tensor(xy, dtype=torch.float32, device=self._device)[None, :, None]
         output = self._model(image_embeddings=features, input_points=prompts)
         return output.pred_masks[0].float(), output.iou_scores[0].float()

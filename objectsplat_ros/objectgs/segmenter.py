@@ -9,14 +9,14 @@ from objectsplat_ros.objectgs.association import Overlap
 from objectsplat_ros.objectgs.prompting import segment_image
 from objectsplat_ros.objectgs.sam import Sam
 from objectsplat_ros.objectgs.sighting import resize_ids
-from objectsplat_ros.objectgs.siglip import ImageTower
+from objectsplat_ros.objectgs.siglip import ImageTower, crop
 from objectsplat_ros.settings.objects import ObjectSettings
 
 
 class Segmenter:
     def __init__(self, settings: ObjectSettings, device: torch.device) -> None:
         self._settings = settings
-        self._sam = Sam(settings.mask_model, device)
+        self._sam = Sam(settings.mask_model, settings.mask_px, device)
         self._tower = ImageTower(settings.name_model, device) if settings.naming else None
 
     def segment(self, request: MaskRequest) -> Masks:
@@ -24,7 +24,7 @@ class Segmenter:
         chosen = _worth_embedding(numbers, request)[: self._settings.crops]
         if self._tower is None or not chosen:
             return Masks(request.stamp_ns, numbers)
-        vectors = self._tower.embed(request.color, [numbers == number for number in chosen])
+        vectors = self._tower.embed([crop(request.color, numbers == number) for number in chosen])
         return Masks(request.stamp_ns, numbers, embeddings=dict(zip(chosen, vectors, strict=True)))
 
 

@@ -32,7 +32,7 @@ def pieces_of(anchors: np.ndarray, voxel_m: float) -> np.ndarray:
     pairs = cKDTree(points, balanced_tree=False).query_pairs(
         _LINK_VOXELS * voxel_m, output_type="ndarray"
     )
-    groups = _components(pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]], len(points))
+    groups = components(pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]], len(points))
     order = np.argsort(groups, kind="stable")
     groups, points = groups[order], points[order]
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
@@ -56,7 +56,7 @@ def without_outliers(pieces: np.ndarray, voxel_m: float) -> np.ndarray:
     pairs = cKDTree(low).query_pairs((high - low).max(), p=np.inf, output_type="ndarray")
     first, second = pairs.T
     touching = ((low[first] <= high[second]) & (low[second] <= high[first])).all(axis=1)
-    clusters = _components(pairs[touching], len(pieces))
+    clusters = components(pairs[touching], len(pieces))
     sizes = np.bincount(clusters, pieces["count"])
     return pieces[sizes[clusters] >= _MIN_CLUSTER_SHARE * sizes.max()]
 
@@ -81,6 +81,6 @@ def upright_box(pieces: np.ndarray, voxel_m: float) -> tuple[np.ndarray, np.ndar
     return world_from_box, high - low + voxel_m / 2
 
 
-def _components(pairs: np.ndarray, count: int) -> np.ndarray:
+def components(pairs: np.ndarray, count: int) -> np.ndarray:
     graph = coo_matrix((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), (count, count))
     return connected_components(graph, directed=False)[1]

@@ -23,6 +23,15 @@ class Sighting:
     weights: np.ndarray  # [V] up to 1; a distant view resolves outlines less well
     depth_m: np.ndarray  # [H, W] what the anchors were tested against; 0 = nothing
 
+    def sample(self, image: np.ndarray) -> np.ndarray:
+        return image[self.rows, self.columns]
+
+    def vote_weights(self, ids: np.ndarray) -> np.ndarray:
+        """A vote from the very edge of a mask counts half."""
+        kernel = np.ones((3, 3), np.uint8)
+        outlines = cv2.morphologyEx(ids.astype(np.float64), cv2.MORPH_GRADIENT, kernel) > 0
+        return self.weights * np.where(self.sample(outlines), 0.5, 1)
+
 
 def sight(
     anchors: np.ndarray, keyframe: Keyframe, voxel_m: float, algorithm: str, device: torch.device
@@ -64,9 +73,3 @@ def resize_ids(image: np.ndarray, width: int, height: int) -> np.ndarray:
     rows = ((np.arange(height) + 0.5) * image.shape[0] / height).astype(np.intp)
     columns = ((np.arange(width) + 0.5) * image.shape[1] / width).astype(np.intp)
     return image[rows][:, columns]
-
-
-def outlines(numbers: np.ndarray) -> np.ndarray:
-    """Pixels beside another instance."""
-    kernel = np.ones((3, 3), np.uint8)
-    return cv2.morphologyEx(numbers.astype(np.float32), cv2.MORPH_GRADIENT, kernel) > 0

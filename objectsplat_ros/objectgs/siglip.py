@@ -7,6 +7,7 @@ import torch
 from objectsplat_ros.hub import load_pretrained
 from objectsplat_ros.objectgs.sam import model_dtype
 
+_CROP_PX = 224
 _CONTEXT = 0.1  # of the object's size, on each side
 _BACKGROUND = 0.35  # contrast left to what is not the object
 
@@ -19,10 +20,11 @@ class ImageTower:
         self._model = load_pretrained(SiglipVisionModel, name).to(device, self._dtype)
 
     @torch.inference_mode()
-    def embed(self, color: np.ndarray, masks: list[np.ndarray]) -> np.ndarray:
-        """A unit vector for each mask, which covers the image at any resolution."""
-        crops = np.stack([crop(color, mask, self._model.config.image_size) for mask in masks])
-        pixels = torch.from_numpy(crops).to(self._device, self._dtype).permute(0, 3, 1, 2)
+    def embed(self, crops: list[np.ndarray]) -> np.ndarray:
+        """A unit vector for each picture that `crop` made."""
+        size = (self._model.config.image_size,) * 2
+        squares = np.stack([cv2.resize(picture, size) for picture in crops])
+        pixels = torch.from_numpy(squares).to(self._device, self._dtype).permute(0, 3, 1, 2)
         return _unit(self._model(pixel_values=pixels / 127.5 - 1).pooler_output)
 
 
@@ -46,7 +48,7 @@ class TextTower:
         return np.vstack([_unit(self._model(part).pooler_output) for part in tokens.split(16)])
 
 
-def crop(color: np.ndarray, mask: np.ndarray, side_px: int) -> np.ndarray:
+def crop(color: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """A square picture of the object, with its surroundings faded so that they do not name it."""
     weight = cv2.resize(mask.astype(np.float32), color.shape[1::-1])
     left, top, width, height = cv2.boundingRect((weight > 0).astype(np.uint8))
@@ -55,8 +57,8 @@ def crop(color: np.ndarray, mask: np.ndarray, side_px: int) -> np.ndarray:
     side = round(max(width, height) * (1 + 2 * _CONTEXT))
     shift = np.array([[1, 0, (side - width) // 2 - left], [0, 1, (side - height) // 2 - top]])
     square = cv2.warpAffine(faded, shift.astype(np.float32), (side, side), borderValue=(128,) * 3)
-    method = cv2.INTER_AREA if side > side_px else cv2.INTER_CUBIC
-    return cv2.resize(square, (side_px, side_px), interpolation=method)
+    method = cv2.INTER_AREA if side > _CROP_PX else cv2.INTER_CUBIC
+    return cv2.resize(square, (_CROP_PX, _CROP_PX), interpolation=method)
 
 
 def _unit(vectors: torch.Tensor) -> np.ndarray:

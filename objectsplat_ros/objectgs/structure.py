@@ -9,22 +9,22 @@ import numpy as np
 
 from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.objectgs.association import commonest
 from objectsplat_ros.objectgs.sighting import Sighting
 
-ROLES = ("wall", "floor", "ceiling")
-
-_MIN_AREA_M2 = 0.3
+MIN_AREA_M2 = 0.3
 _MIN_LEVEL_AREA_M2 = 0.6
 _MIN_WALL_HEIGHT_M = 0.8
 _THICKNESS_M = 0.05  # on either side
 _MIN_COSINE = 0.8
 _MAX_PLANES = 14
-_SAMPLES, _GUESSES = 2000, 48
+_SAMPLES, _GUESSES = 1000, 40
 
 
 @dataclass(frozen=True)
 class Plane:
-    role: str
+    role: str  # "wall", "floor" or "ceiling"
+    normal: np.ndarray
     members: np.ndarray  # indices into the sighting
 
 
@@ -40,30 +40,12 @@ def find_planes(
         level_m = float(np.median(points[members, 2]))
         if normal[2] == 0:
             if _is_wall(points[members] + eye, normal, sighting, keyframe):
-                planes.append(Plane("wall", members))
+                planes.append(Plane("wall", normal, members))
         elif len(members) * voxel_m**2 >= _MIN_LEVEL_AREA_M2:
             beyond = np.count_nonzero((level_m - heights_m) * normal[2] > 0.25)
             if beyond < 0.2 * len(members):
-                planes.append(Plane("floor" if normal[2] > 0 else "ceiling", members))
+                planes.append(Plane("floor" if normal[2] > 0 else "ceiling", normal, members))
     return planes
-
-
-def part_masks(
-    masks: np.ndarray, planes: list[Plane], voxel_m: float, cut_corners: bool
-) -> np.ndarray:
-    """Give a mask to planes that have none, and cut masks that run across the room's corners."""
-    parted, sizes = masks.copy(), np.bincount(masks)
-    shares = np.array([np.bincount(masks[p.members], minlength=len(sizes)) for p in planes])
-    shares = shares.reshape(len(planes), len(sizes))
-    shares *= shares * voxel_m**2 >= _MIN_AREA_M2 / 2
-    spanning = (np.count_nonzero(shares, axis=0) > 1) & (shares.sum(axis=0) > 0.6 * sizes)
-    spanning &= cut_corners
-    for number, (plane, share) in enumerate(zip(planes, shares, strict=True), len(sizes)):
-        cut = spanning & (share > 0)
-        cut[0] = share[0] > len(plane.members) / 2
-        parted[plane.members[cut[masks[plane.members]]]] = number
-    parted[spanning[masks] & (parted == masks)] = 0
-    return parted
 
 
 def main_label(plane: Plane, labels: np.ndarray, heights_m: np.ndarray) -> int:
@@ -71,11 +53,9 @@ def main_label(plane: Plane, labels: np.ndarray, heights_m: np.ndarray) -> int:
     members = plane.members
     if plane.role == "wall":
         members = members[heights_m[members] >= np.quantile(heights_m[members], 0.8)]
-    ids, counts = np.unique(labels[members], return_counts=True)
-    counts[ids == 0] = 0
-    best = ids[counts.argmax()]
+    best = commonest(labels[members][labels[members] > 0])
     mostly_on_it = np.sum(labels[plane.members] == best) > np.sum(labels == best) / 2
-    return int(best) if mostly_on_it else 0
+    return best if mostly_on_it else 0
 
 
 def _aligned_planes(
@@ -86,7 +66,7 @@ def _aligned_planes(
     snapped = np.where(abs(normals[:, 2:]) > 0.7, (0, 0, 1), (1, 1, 0)) * normals
     snapped = (snapped / np.linalg.norm(snapped, axis=1, keepdims=True)).astype(np.float32)
     left = np.flatnonzero(np.sum(snapped * normals, axis=1) > _MIN_COSINE)
-    needed = max(_MIN_AREA_M2 / voxel_m**2, 12)
+    needed = max(MIN_AREA_M2 / voxel_m**2, 12)
     planes: list[tuple[np.ndarray, np.ndarray]] = []
 
     def on(index: np.ndarray, normal: np.ndarray, offset_m: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
+from objectsplat_ros.splat.anchors import normals_of
 from objectsplat_ros.splat.records import cell_keys
 
 GUESS = 0.01  # the weight of a vote that no mask cast; any real vote overrules it
@@ -99,6 +100,9 @@ def inherit(new_anchors: np.ndarray, old_anchors: np.ndarray, voxel_m: float) ->
     closest_heir_m = np.full(len(old), np.inf)
     np.minimum.at(closest_heir_m, nearest, distance_m)
     heirs = distance_m <= closest_heir_m[nearest] + voxel_m / 2
+    # A surface moves along its normal; the floor that a vanished box uncovers succeeds nothing.
+    cosines = np.sum(normals_of(new_anchors)[index] * normals_of(old_anchors)[nearest], axis=1)
+    heirs &= (distance_m < voxel_m) | (abs(cosines) > 0.7)
     for name in ("label", "vote_ids", "vote_weights"):
         new_anchors[name][index[heirs]] = old_anchors[name][nearest[heirs]]
     grown = ~heirs & is_firm(old_anchors)[nearest]

@@ -19,8 +19,11 @@ class ObjectSettings:
         limits=(0.0, 10.0),
         realtime=0.0,
     )
+    mask_px: int = setting(
+        512, "Image size for SAM. 1024 is sharper and five times the work.", limits=(256, 1024)
+    )
     prompts: int = setting(
-        32, "Most prompts that the segmenter tries on one keyframe.", limits=(1, 256), realtime=16
+        48, "Most prompts that the segmenter tries on one keyframe.", limits=(1, 256), realtime=24
     )
     naming: bool = setting(True, "Embed objects with SigLIP, for names and text queries.")
     crops: int = setting(

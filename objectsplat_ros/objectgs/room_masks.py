@@ -1,0 +1,90 @@
+"""Corrects a frame's masks with the room's planes, so that each plane is one instance."""
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from objectsplat_ros.objectgs.shapes import components
+from objectsplat_ros.objectgs.sighting import Sighting
+from objectsplat_ros.objectgs.structure import MIN_AREA_M2, Plane
+
+_FLAT_SHARE = 0.7
+_ENCLOSED_SHARE = 0.8  # of its outline; a picture or a rug has its plane all round it
+_WALL_COLOR_GAP = 0.15
+_WALL_STEP_M = 0.01
+
+
+def cover_planes(masks: np.ndarray, planes: list[Plane], first_number: int) -> np.ndarray:
+    """Give a mask to each plane that has none, as when a detector knows only a few classes."""
+    masks = masks.copy()
+    for number, plane in enumerate(planes, first_number):
+        bare = plane.members[masks[plane.members] == 0]
+        if len(bare) > len(plane.members) / 2:
+            masks[bare] = number
+    return masks
+
+
+def cut_corners(
+    masks: np.ndarray, planes: list[Plane], first_number: int, voxel_m: float
+) -> np.ndarray:
+    """Part the masks that run from one plane onto another."""
+    sizes, shares = _shares(masks, planes)
+    shares *= shares * voxel_m**2 >= MIN_AREA_M2 / 2
+    spanning = (np.count_nonzero(shares, axis=0) > 1) & (shares.sum(axis=0) > 0.6 * sizes)
+    parted = np.where(spanning[masks], 0, masks)
+    for number, (plane, share) in enumerate(zip(planes, shares, strict=True), first_number):
+        parted[plane.members[(spanning & (share > 0))[masks[plane.members]]]] = number
+    return parted
+
+
+def join_pieces(
+    masks: np.ndarray, planes: list[Plane], sighting: Sighting, seen: np.ndarray
+) -> np.ndarray:
+    """Join neighbouring pieces of one plane, which shadows, seams and doorways have parted."""
+    if not planes or not masks.any():
+        return masks
+    sizes, shares = _shares(masks, planes)
+    plane_of = np.where(shares.max(axis=0) > _FLAT_SHARE * sizes, shares.argmax(axis=0), -1)
+    image = masks[_nearest_anchors(sighting, masks > 0)]
+    first = np.concatenate([image[1:].ravel(), image[:, 1:].ravel()])
+    second = np.concatenate([image[:-1].ravel(), image[:, :-1].ravel()])
+    outline = np.column_stack([first, second])[first != second]
+    coplanar = np.equal(*plane_of[outline].T) & (plane_of[outline[:, 0]] >= 0)
+    lengths = np.bincount(outline.ravel(), minlength=len(sizes))
+    inner = np.bincount(outline[coplanar].ravel(), minlength=len(sizes))
+    pairs = np.unique(outline[coplanar], axis=0)
+    pairs = pairs[(inner < _ENCLOSED_SHARE * lengths)[pairs].all(axis=1)]
+
+    # A door beside a corner is not enclosed, but it is seldom flush and of the wall's colour.
+    normals = np.array([plane.normal for plane in planes])[plane_of]
+    offsets_m = np.sum(seen["position"] * normals[masks], axis=1)
+    traits = *(seen["color"].T / _WALL_COLOR_GAP), offsets_m / _WALL_STEP_M
+    means = np.array([np.bincount(masks, trait) for trait in traits]) / np.maximum(sizes, 1)
+    alike = (abs(means[:, pairs[:, 0]] - means[:, pairs[:, 1]]) < 1).all(axis=0)
+    groups = components(pairs[alike | (normals[pairs[:, 0], 2] != 0)], len(sizes))
+    return np.unique(groups, return_index=True)[1][groups][masks]
+
+
+def redraw(image: np.ndarray, sighting: Sighting, masks: np.ndarray) -> np.ndarray:
+    """The mask image, with the masks that were corrected drawn as the nearest anchor has them."""
+    given = sighting.sample(image)
+    corrected = np.setdiff1d(given[given != masks], 0)
+    if not len(corrected):
+        return image
+    nearest = _nearest_anchors(sighting, np.isin(given, corrected))
+    return np.where(np.isin(image, corrected), masks[nearest], image)
+
+
+def _shares(masks: np.ndarray, planes: list[Plane]) -> tuple[np.ndarray, np.ndarray]:
+    """Anchors of each mask, and of each mask on each plane; mask 0 is on none."""
+    sizes = np.bincount(masks, minlength=1)
+    shares = np.zeros((len(planes), len(sizes)), int)
+    for share, plane in zip(shares, planes, strict=True):
+        share[1:] = np.bincount(masks[plane.members], minlength=len(sizes))[1:]
+    return sizes, shares
+
+
+def _nearest_anchors(sighting: Sighting, among: np.ndarray) -> np.ndarray:
+    image = np.full(sighting.depth_m.shape, -1)
+    image[sighting.rows[among], sighting.columns[among]] = np.flatnonzero(among)
+    pixels = distance_transform_edt(image < 0, return_distances=False, return_indices=True)
+    return image[tuple(pixels)]
