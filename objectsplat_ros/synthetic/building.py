@@ -151,7 +151,7 @@ def _window(builder: Builder, rng: Generator, wall: Wall, hole: tuple, power: fl
     wall.taken.append((x0 - 0.1, x1 + 0.1, z0, z1))
     piece, frame, sky = Piece("window"), material(rng, "frame"), _tint(rng.uniform(-0.15, 0.05))
     glow = float(np.clip(np.pi * power / ((x1 - x0) * (z1 - z0)), 3, 20)) * rng.uniform(0.3, 1)
-    pane = Material(*(0.8 * sky), tile_m=3, contrast=rng.random(), glow=glow)
+    pane = Material(*(0.8 * sky))._replace(tile_m=3, contrast=rng.random(), glow=glow)
     piece.box((x0, 0.14, z0), (x1, 0.16, z1), pane)
     for x in np.linspace(x0, x1 - 0.05, rng.integers(2, 5)):
         piece.box((x, 0.09, z0), (x + 0.05, 0.14, z1), frame)
@@ -212,7 +212,7 @@ def _ceiling_lights(builder: Builder, rng: Generator, room: Room, tint: np.ndarr
     count = min(int(rng.integers(1, 3) + room.area_m2 / 25), 4)
     style, frame = rng.random(), material(rng, "frame")
     x, y = rng.uniform(0.1, 0.6), rng.uniform(0.06, 0.3)
-    glowing = Material(*(0.8 * tint / tint[1]), glow=25 * tint[1])
+    glowing = Material(*(0.8 * tint / tint[1]))._replace(glow=25 * tint[1])
     for _ in range(count):
         at = np.add(room.spot(rng, 0.9), (0, 0, room.high[2]))
         rgb = tint * room.area_m2 / count * rng.uniform(0.15, 0.5)

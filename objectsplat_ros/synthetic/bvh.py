@@ -1,6 +1,6 @@
 """A bounding volume hierarchy over triangles, walked without a stack."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -10,6 +10,7 @@ from objectsplat_ros.synthetic.vectors import F, Vector, cross, dot, load, subtr
 
 _BINS = 12
 _LEAF = 3
+_index: Any = np.uint32  # spares Numba the test for a negative index
 
 
 class Bvh(NamedTuple):
@@ -123,9 +124,9 @@ def trace(
     """The first triangle within reach (-1 if none), its distance in rays, and two barycentrics."""
     boxes, links, triangles = tree.boxes, tree.links, tree.triangles
     ix, iy, iz = _reciprocal(ray[0]), _reciprocal(ray[1]), _reciprocal(ray[2])
-    octant = np.uint32((1 if ix < F(0) else 0) + (2 if iy < F(0) else 0) + (4 if iz < F(0) else 0))
+    octant = _index((1 if ix < F(0) else 0) + (2 if iy < F(0) else 0) + (4 if iz < F(0) else 0))
     hit, hit_u, hit_v = -1, F(0), F(0)
-    node = np.uint32(0)
+    node = _index(0)
     while True:
         x0, x1 = (boxes[node, 0] - origin[0]) * ix, (boxes[node, 3] - origin[0]) * ix
         y0, y1 = (boxes[node, 1] - origin[1]) * iy, (boxes[node, 4] - origin[1]) * iy
@@ -135,10 +136,10 @@ def trace(
         if enter <= leave:
             child = links[octant, node, 0]
             if child > 0:
-                node = np.uint32(child)
+                node = _index(child)
                 continue
             for k in range(-child & 3):
-                index = np.uint32((-child >> 2) + k)
+                index = _index((-child >> 2) + k)
                 first, second = load(triangles, index, 3), load(triangles, index, 6)
                 p = cross(ray, second)
                 determinant = dot(first, p)
@@ -149,10 +150,10 @@ def trace(
                 u, v, t = dot(offset, p) * inverse, dot(ray, q) * inverse, dot(second, q) * inverse
                 # The slack keeps rays from slipping between two triangles.
                 if min(u, v) >= F(-1e-5) and u + v <= F(1.00001) and F(0) < t < reach:
-                    hit, reach, hit_u, hit_v = np.int64(index), t, u, v
+                    hit, reach, hit_u, hit_v = int(index), t, u, v
             if any_hit and hit >= 0:
                 break
-        node = np.uint32(links[octant, node, 1])
+        node = _index(links[octant, node, 1])
         if node == 0:
             break
     return hit, reach, hit_u, hit_v

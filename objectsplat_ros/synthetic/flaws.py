@@ -23,7 +23,7 @@ def degrade(color: np.ndarray, world_from_camera: np.ndarray, rng: Generator) ->
     y, x = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
     vignette = cv2.merge([(1 - strength(0.2) * (x * x + y * y)).astype(np.float32)] * 3)
     # One sheet of noise, cut at a new place for each frame, is far cheaper than fresh noise.
-    grain = rng.standard_normal((2 * height, 2 * width, 4), np.float32)
+    grain: np.ndarray = rng.standard_normal((2 * height, 2 * width, 4), np.float32)
     grain = cv2.GaussianBlur(grain[..., :3] * 0.6 + grain[..., 3:], (3, 3), rng.uniform(0.3, 0.8))
     grain *= (severity * 0.7 + strength(6)) / grain.std()
     quality = int(98 - strength(70, 1)) if severity and rng.random() < 0.7 else None

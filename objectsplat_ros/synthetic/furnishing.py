@@ -85,7 +85,7 @@ class Furnisher:
     def _make(self, makers: Makers, models: Sequence[Model] = ()) -> Piece:
         rng = self._rng
         if models and rng.random() < 0.35 and self._builder.face_count < MOST_FACES:
-            return clutter.dressed(rng, models[rng.integers(len(models))])
+            return clutter.dressed(rng, models[int(rng.integers(len(models)))])
         weights = np.array(list(makers.values()))
         return list(makers)[rng.choice(len(makers), p=weights / weights.sum())](rng)
 

@@ -156,7 +156,7 @@ _FINISHES = {
         0,
     ),
 }
-_USES = {
+_USES: dict[str, dict[str, float]] = {
     "wall": {"white": 11, "paint": 6, "tiles": 1, "bricks": 1, "stripes": 0.5, "print": 0.5,
              "planks": 0.6, "stone": 0.8},
     "floor": {"planks": 5, "carpet": 4, "tiles": 3, "stone": 3, "lacquer": 1, "paint": 1},

@@ -31,7 +31,8 @@ def convert(out: Path, catalogue: Path = CATALOGUE) -> None:
     """Write the catalogue's indoor-sized models, decimated, to one npz file."""
     if not zipfile.is_zipfile(catalogue):
         raise UserError(f"{catalogue} is not a furniture catalogue; install sweethome3d-furniture")
-    names, sizes, arrays = [], [], {}
+    names: list[str] = []
+    sizes, arrays = [], {}
     with zipfile.ZipFile(catalogue) as archive:
         entries: dict[str, dict[str, str]] = {}
         text = archive.read("PluginFurnitureCatalog.properties").decode("latin-1")

@@ -24,8 +24,8 @@ def trajectory(
     """[count, 4, 4] poses of the optical frame."""
     step_m, step_rad = rng.uniform(0.08, 0.25), np.radians(rng.uniform(8, 12))
     length_m = 1 + step_m * count / frames_per_keyframe
-    targets = {"orbit": scene.exhibits, "tabletop": scene.tables}.get(motion, ())
-    if len(targets):
+    targets = scene.tables if motion == "tabletop" else scene.exhibits
+    if motion in ("orbit", "tabletop") and len(targets):
         track = _orbit(rng, scene, targets, close=motion == "tabletop")
         step_m = min(step_m, 0.12) if motion == "tabletop" else step_m
     elif motion == "wheeled":

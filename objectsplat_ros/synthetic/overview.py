@@ -11,10 +11,9 @@ from objectsplat_ros.snapshot import Mesh
 from objectsplat_ros.synthetic.caster import RayCaster
 from objectsplat_ros.synthetic.shapes import turn
 
-WIDTH, HEIGHT, INPUTS = 680, 600, 3
+WIDTH, HEIGHT, INPUTS = 740, 510, 3
 CUT_M = 2.0  # above the lowest surface
-# Looking down at 62 degrees, and askew to the axes.
-_WORLD_FROM_VIEW = turn(np.radians(155)) @ turn(np.radians(-152), 0)
+_WORLD_FROM_VIEW = turn(np.pi) @ turn(np.radians(-162), 0)  # 18 degrees off straight down
 _LIGHT = np.array([0.25, 0.45, 0.86])
 
 
@@ -35,8 +34,10 @@ def _from_above(mesh: Mesh) -> list[np.ndarray]:
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-20
         low = corners[:, 0, 2] < np.percentile(mesh.vertices[:, 2], 2) + CUT_M
-        kept = np.flatnonzero(low & (normals @ _WORLD_FROM_VIEW[:, 2] < 0))
-        hits = RayCaster(mesh.vertices, mesh.triangles[kept]).view(*_framing(corners[low, 0]))
+        camera, pose = _framing(corners[low, 0])
+        facing = np.einsum("tk,tk->t", normals, pose[:3, 3] - corners[:, 0]) > 0
+        kept = np.flatnonzero(low & facing)
+        hits = RayCaster(mesh.vertices, mesh.triangles[kept]).view(camera, pose)
         seen = hits.face >= 0
         faces, weights = kept[hits.face[seen]], hits.weights[seen]
         vertices, lit = mesh.triangles[faces], np.maximum(normals[faces] @ _LIGHT, 0)[:, None]
@@ -48,14 +49,15 @@ def _from_above(mesh: Mesh) -> list[np.ndarray]:
 
 
 def _framing(points: np.ndarray) -> tuple[Pinhole, np.ndarray]:
-    """A distant camera that holds all the points but a few strays."""
-    low, high = np.percentile(points @ _WORLD_FROM_VIEW, (0.05, 99.95), axis=0)
-    size_m, pose = high - low + 0.01, np.eye(4)
-    distance_m = 20 * size_m.max()
-    pose[:3, :3] = _WORLD_FROM_VIEW
-    pose[:3, 3] = _WORLD_FROM_VIEW @ ((low + high) / 2 - (0, 0, distance_m))
-    focal = 1.85 * distance_m * min(WIDTH / size_m[0], HEIGHT / size_m[1])
-    return Pinhole(2 * WIDTH, 2 * HEIGHT, focal, focal, WIDTH, HEIGHT), pose
+    """A camera near enough to see into the room, which holds all the points but a few strays."""
+    points, pose, strays = points @ _WORLD_FROM_VIEW, np.eye(4), (0.05, 99.95)
+    low, high = np.percentile(points, strays, axis=0)
+    eye = np.append((low + high)[:2] / 2, low[2] - 0.4 * (high - low).max() - 0.1)
+    pose[:3, :3], pose[:3, 3] = _WORLD_FROM_VIEW, _WORLD_FROM_VIEW @ eye
+    low, high = np.percentile((points - eye)[:, :2] / (points - eye)[:, 2:], strays, axis=0)
+    focal = 1.9 * np.min((WIDTH, HEIGHT) / (high - low + 1e-3))
+    cx, cy = (WIDTH, HEIGHT) - focal * (low + high) / 2
+    return Pinhole(2 * WIDTH, 2 * HEIGHT, focal, focal, cx, cy), pose
 
 
 def _titled(panel: np.ndarray, title: str) -> np.ndarray:

@@ -113,7 +113,7 @@ def _corner_normals(triangles: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Smooth across shared vertices, except over creases."""
     flat = np.cross(triangles[:, 3:6], triangles[:, 6:9])
     shared = np.stack([np.bincount(faces.ravel(), np.repeat(axis, 3)) for axis in flat.T], axis=1)
-    shared /= np.linalg.norm(shared, axis=1, keepdims=True) + 1e-20
+    shared = shared / (np.linalg.norm(shared, axis=1, keepdims=True) + 1e-20)
     flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-20
     corners = shared.astype(np.float32)[faces]
     gentle = np.einsum("tck,tk->tc", corners, flat) > 0.85

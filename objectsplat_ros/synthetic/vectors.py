@@ -1,12 +1,13 @@
 """Three-vectors as tuples, which Numba compiles alike for the CPU and for CUDA."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 # A bare literal would promote the arithmetic round it to float64.
-F = np.float32
+F: Any = np.float32
 Vector = tuple[float, float, float]
 
 
