@@ -6,6 +6,7 @@ that it also holds. Several bags, settings or existing results go side by side i
 
 import argparse
 import itertools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -122,20 +123,17 @@ def _runs(args: argparse.Namespace, implied: dict[str, object]) -> list["Run"]:
     varied = dict(_values(text) for text in args.vary)
     if len(varied) < len(args.vary):
         raise UserError("A setting is varied twice. Give all of its values in one --vary.")
-    chosen = itertools.product(args.bags, *varied.values())
-    if args.result:
-        chosen = zip(itertools.cycle(args.bags), args.result)
-    cases = list(itertools.islice(chosen, MAX_RUNS + 1))
-    if len(cases) > MAX_RUNS:
+    if (len(args.result) or math.prod(map(len, (args.bags, *varied.values())))) > MAX_RUNS:
         raise UserError(f"That makes more than {MAX_RUNS} runs. Split them over several commands.")
 
     from objectsplat_ros.evaluation.comparison import Run
 
     if args.result:
-        return [Run(str(result), bag, settings_from(args), result) for bag, result in cases]
+        pairs = zip(itertools.cycle(args.bags), args.result)
+        return [Run(str(result), bag, settings_from(args), result) for bag, result in pairs]
     distinct = len({bag.name for bag in args.bags}) == len(args.bags)
     runs = []
-    for bag, *values in cases:
+    for bag, *values in itertools.product(args.bags, *varied.values()):
         variant = dict(zip(varied, values, strict=True))
         words = [(distinct and bag.name) or str(bag), *(f"{k}={v}" for k, v in variant.items())]
         runs.append(Run(" ".join(words), bag, settings_from(args, implied | variant)))

@@ -23,10 +23,12 @@ from objectsplat_ros.evaluation.scene import pack_scene
 from objectsplat_ros.evaluation.trial import map_apart, read_states
 from objectsplat_ros.evaluation.truth import Truth
 from objectsplat_ros.evaluation.views import compare_views
+from objectsplat_ros.settings.load import find
+from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.storage.results import prepare_folder
 
-# Shared among the runs, which keeps the page under about 10 MB.
+# Shared among the runs, which keeps the page to about 10 MB.
 PAGE_TRIANGLES, PAGE_STRIPS, RUN_STRIPS = 480_000, 24, 4
 
 
@@ -160,7 +162,15 @@ class _Scorer:
 def _beyond_mesh(truth: Truth, result: Result, settings: Settings) -> dict[str, float]:
     cloud = result.cloud or result.mesh
     scores = score_cloud(truth, cloud.points, cloud.labels)
-    return scores | (score_grid(truth, result.grid, settings.planning) if result.grid else {})
+    if result.grid:
+        # A grid answers for the band that it was made for.
+        given = result.record.settings
+        band = {
+            name: find(f"planning.{name}").parse(given.get(f"planning.{name}", value))
+            for name, value in vars(settings.planning).items()
+        }
+        scores |= score_grid(truth, result.grid, PlanningSettings(**band))
+    return scores
 
 
 def _growth(truth: Truth, states: Path, most: int) -> list[dict[str, float]]:

@@ -3,30 +3,33 @@
 Only measured depth and poses decide, so the truth owes nothing to the labeller under test.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 
+from objectsplat_ros.evaluation.thinning import coarser
+
 MIN_IOU = 0.5
 MIN_SHARED_CELLS = 3
+# Far or slanting surface is sampled too sparsely for two views to meet in a small cell.
+SCALES = (1, 2, 4)
+# A large cell can hold both sides of a wall, so it links only views taken soon after each other.
+NEAR_VIEWS = 4
+
+Sighting = tuple[np.ndarray, np.ndarray]  # one view's cells, and the segment in each
 
 
-def link_segments(sightings: Sequence[tuple[np.ndarray, np.ndarray]], segments: int) -> np.ndarray:
+def link_segments(sightings: Sequence[Sighting], segments: int) -> np.ndarray:
     """The instance of each segment from 0 (unknown) to `segments`.
 
-    A segment is one mask in one view. A sighting is a view's cells and the segment in each. Two
-    segments are one instance if they agree on most of what both views saw of either. The best
-    supported pairs go first, and two segments of one view never end up together.
+    A segment is one mask in one view. Two are one instance if they agree on most of what both
+    views saw of either. The best supported pairs go first, and two segments of one view never end
+    up together.
     """
     view_of = np.zeros(segments + 1, np.int64)
     for view, (_, seen) in enumerate(sightings):
         view_of[seen] = view
-    shared = _shared_cells(sightings, segments)
-    first, second, cells = shared.row, shared.col, shared.data
-    union = _total(cells, first, view_of[second]) + _total(cells, second, view_of[first]) - cells
-    agreed = np.flatnonzero((cells > MIN_IOU * union) & (cells >= MIN_SHARED_CELLS))
-
     leader = list(range(segments + 1))
     views = [1 << view for view in view_of.tolist()]  # of each leader's instance, as bits
 
@@ -36,23 +39,42 @@ def link_segments(sightings: Sequence[tuple[np.ndarray, np.ndarray]], segments: 
             segment = leader[segment]
         return segment
 
-    order = agreed[np.argsort(-cells[agreed], kind="stable")]
-    for pair in zip(first[order].tolist(), second[order].tolist(), strict=True):
-        low, high = sorted(map(find, pair))
-        if not views[low] & views[high]:
-            leader[high] = low
-            views[low] |= views[high]
+    for scale in SCALES:
+        for first, second in _agreeing([_enlarged(each, scale) for each in sightings], view_of):
+            low, high = sorted((find(first), find(second)))
+            trusted = scale == 1 or view_of[second] - view_of[first] <= NEAR_VIEWS
+            if trusted and not views[low] & views[high]:
+                leader[high] = low
+                views[low] |= views[high]
     return np.unique([find(each) for each in range(segments + 1)], return_inverse=True)[1]
 
 
-def _shared_cells(
-    sightings: Sequence[tuple[np.ndarray, np.ndarray]], segments: int
-) -> sparse.coo_matrix:
+def _enlarged(sighting: Sighting, scale: int) -> Sighting:
+    """In larger cells, without those that hold more than one segment."""
+    if scale == 1:
+        return sighting
+    cells, seen = sighting
+    cells, first, group = np.unique(coarser(cells, scale), return_index=True, return_inverse=True)
+    pure = np.bincount(group, seen != seen[first][group]) == 0
+    return cells[pure], seen[first][pure]
+
+
+def _agreeing(sightings: Sequence[Sighting], view_of: np.ndarray) -> Iterator[tuple[int, int]]:
+    shared = _shared_cells(sightings, len(view_of))
+    first, second, cells = shared.row, shared.col, shared.data
+    union = _total(cells, first, view_of[second]) + _total(cells, second, view_of[first]) - cells
+    margin = cells - MIN_IOU * union
+    agreed = np.flatnonzero((margin > 0) & (cells >= MIN_SHARED_CELLS))
+    order = agreed[np.argsort(-margin[agreed], kind="stable")]
+    return zip(first[order].tolist(), second[order].tolist(), strict=True)
+
+
+def _shared_cells(sightings: Sequence[Sighting], size: int) -> sparse.coo_matrix:
     """For pairs of segments, the earlier first, how many cells both were seen in."""
     cells, seen = (np.concatenate(column) for column in zip(*sightings, strict=True))
     order = np.argsort(cells, kind="stable")
     cells, seen = cells[order], seen[order]
-    shared = sparse.csr_matrix((segments + 1, segments + 1), dtype=np.int64)
+    shared = sparse.csr_matrix((size, size), dtype=np.int64)
     # A sighting meets the 1st, 2nd, 4th... later one of its cell. All pairs would be quadratic.
     lag = 1
     while (same := cells[lag:] == cells[:-lag]).any():

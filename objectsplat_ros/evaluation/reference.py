@@ -55,7 +55,7 @@ def load_reference(
         remedy = f"Give the reference a property called {LABEL_NAMES[0]}" if model else ""
         remedy = remedy or "Name masks that have their images' stamps with --true-masks"
         warnings.append(f"There are no true instances, so objects are not scored. {remedy}.")
-    description = {
+    description: dict[str, object] = {
         "surface": surface or None,
         "instances": surface if labelled else instances or None,
         "views": len(views),

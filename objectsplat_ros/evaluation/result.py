@@ -55,12 +55,14 @@ def read_result(folder: Path) -> Result:
     )
 
 
+def _read_json(path: Path) -> Any:
+    # int refuses NaN and Infinity, which eval.json could not hold.
+    return json.loads(path.read_bytes(), parse_constant=int) if path.exists() else {}
+
+
 def _read_record(folder: Path) -> Record:
     try:
-        report, listing = (
-            json.loads(path.read_bytes(), parse_constant=int) if path.exists() else {}
-            for path in (folder / "report.json", folder / "objects.json")
-        )
+        report, listing = _read_json(folder / "report.json"), _read_json(folder / "objects.json")
         return Record(
             str(report.get("map_frame", "")),
             str(report.get("device", "")),

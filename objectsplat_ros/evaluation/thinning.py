@@ -12,6 +12,11 @@ def cell_keys(points: np.ndarray, cell_m: float = CELL_M) -> np.ndarray:
     return (x * _WRAP + y) * _WRAP + z
 
 
+def coarser(keys: np.ndarray, scale: int) -> np.ndarray:
+    """The keys of cells that are `scale` times as large, a power of two."""
+    return keys & ~((scale - 1) * (1 + _WRAP + _WRAP**2))
+
+
 def first_of_each(keys: np.ndarray) -> np.ndarray:
     """The index at which each key first occurs, in the order of the keys."""
     # Neighbouring pixels often share a cell, and dropping those first shortens the sort.

@@ -35,7 +35,7 @@ def compare_views(
 ) -> Views:
     """`settings.input` is from `find_truth`."""
     mapper = Mapper.load(result.map_file, settings) if result.map_file else None
-    kind, eligible, among = _unseen(result.record, mapper)
+    kind, eligible, among = _unseen(result.record, mapper, settings.input.time_offset_s)
     photos = read_photos(bag, settings, eligible, among, MAX_VIEWS) if among > 0 else []
     if not photos:
         kind, photos = UNKNOWN, read_photos(bag, settings, lambda _: True, None, pictures)
@@ -45,28 +45,28 @@ def compare_views(
         if reference is not None and len(reference.triangles):
             photo = replace(photo, view=seen(reference, photo.view))
         view = photo.view
-        color, depth_m, ids = (mapper or result.mesh).render(view.camera, view.map_from_camera)
+        color, _, ids = (mapper or result.mesh).render(view.camera, view.map_from_camera)
         if kind != UNKNOWN:
             for name, value in _score(photo, color, ids).items():
                 scores[name].append(value)
         if index in shown:
+            depth_m = result.mesh.render(view.camera, view.map_from_camera)[1]  # as it is scored
             strips.append(strip(photo, color, depth_m, ids))
     means = {name: float(np.mean(values)) for name, values in scores.items()}
     return Views(kind, len(photos), means, strips)
 
 
-def _unseen(record: Record, mapper: Mapper | None) -> tuple[str, Callable[[int], bool], int]:
+def _unseen(
+    record: Record, mapper: Mapper | None, offset_s: float
+) -> tuple[str, Callable[[int], bool], int]:
     """Which frames the map has certainly not seen, and how many they are."""
-    if record.held_out_ns:
-        return HELD_OUT, record.held_out_ns.__contains__, len(record.held_out_ns)
-    # A map that has been thinned or resumed does not list exactly this run's keyframes.
-    if mapper and len(mapper.keyframes.entries) == record.keyframes:
-        keyframes = mapper.keyframes
-        return (
-            BETWEEN,
-            lambda at_ns: not keyframes.at_stamp(at_ns),
-            record.images - record.keyframes,
-        )
+    if record.settings.get("input.time_offset_s") == offset_s:  # or else stamps do not compare
+        if record.held_out_ns:
+            return HELD_OUT, record.held_out_ns.__contains__, len(record.held_out_ns)
+        # A map that has been thinned or resumed does not list exactly this run's keyframes.
+        if mapper and len(mapper.keyframes.entries) == record.keyframes:
+            stamps_ns = {entry.stamp_ns for entry in mapper.keyframes.entries.values()}
+            return BETWEEN, lambda at_ns: at_ns not in stamps_ns, record.images - record.keyframes
     return UNKNOWN, lambda _: False, 0
 
 

@@ -37,7 +37,7 @@ class Orbit {
   }
 
   home(target, radius) {
-    Object.assign(this, { target, radius, distance: 2.5 * radius, yaw: -2.1, pitch: 0.85 });
+    Object.assign(this, { target, radius, distance: 2.3 * radius, yaw: -2.1, pitch: 0.85 });
   }
 
   turn(dx, dy) {
