@@ -72,8 +72,9 @@ class Appearances:
     def role(self, object_id: int) -> tuple[str, float]:
         """The object's part in the room's structure, or "", and the share of views that agree."""
         votes = self.roles.get(object_id) or Counter([""])
-        role, count = votes.most_common(1)[0]
-        return role, count / votes.total()
+        # Many views show too little of a wall to tell, so they count for less.
+        role = max(votes, key=lambda role: votes[role] * (1 if role else 0.5))
+        return role, votes[role] / votes.total()
 
     def merge(self, source: int, target: int) -> None:
         for quality, view in self._views.pop(source, []):

@@ -18,6 +18,7 @@ class Catalog:
         self._sizes: dict[int, int] = {}
         self._pieces: dict[Tile, np.ndarray] = {}
         self._boxes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.recounted: set[int] = set()  # ids whose size may have fallen; its reader empties it
         self.rescan()
 
     def rescan(self) -> None:
@@ -47,6 +48,7 @@ class Catalog:
 
     def _count(self, tile: Tile) -> None:
         for object_id, count in self._counts.pop(tile, {}).items():
+            self.recounted.add(object_id)
             self._sizes[object_id] -= count
             self._tiles[object_id].remove(tile)
             if not self._sizes[object_id]:

@@ -77,7 +77,7 @@ class Labeller:
         weights, count = sighting.vote_weights(image), len(numbers) + len(planes)
         owners = self._tracker.vote(keyframe.number, seen, regions, weights, count)
         keyframe.ids = owners[room_masks.redraw(image, sighting, regions)]
-        self._spread(seen, planes)
+        self._note_roles(seen, self._fill_gaps(seen, planes))
         owners *= self._identities.is_admitted(owners)
         self._appearances.add_masks(masks, numbers, image, owners)
         if from_sam:
@@ -92,15 +92,16 @@ class Labeller:
             anchors, sighting = self._look(keyframe)
             seen, ids = select(anchors, sighting.index), self.resolve(keyframe.ids)
             self._tracker.revote(seen, sighting.sample(ids), sighting.vote_weights(ids))
-            self.observe(keyframe)
+            self._fill_gaps(seen, [])
 
     def observe(self, keyframe: Keyframe) -> None:
         """Carry floor, ceiling and walls over new surface, without waiting for masks."""
+        self._tracker.drop_remnants()
         if self._catalog.sizes():
             anchors, sighting = self._look(keyframe)
             if np.count_nonzero(anchors["label"][sighting.index] == 0) > 0.05 * len(sighting.index):
                 planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
-                self._spread(select(anchors, sighting.index), planes)
+                self._fill_gaps(select(anchors, sighting.index), planes)
 
     def finish(self, keyframes: Iterable[Keyframe] = ()) -> None:
         """The end of a recording: label what came late, and embed what has no name yet."""
@@ -140,6 +141,9 @@ class Labeller:
         """What the ids are called now, after any merges."""
         return self._identities.resolve(np.asarray(ids))
 
+    def current(self, object_id: int) -> int:
+        return self._identities.current(object_id)
+
     def take_changes(self) -> tuple[IdChange, ...]:
         return self._identities.take_changes()
 
@@ -162,8 +166,8 @@ class Labeller:
         far_m = np.clip(measured_m, 200 * self._voxel_m, 600 * self._voxel_m)
         return self._store.in_view(keyframe.camera, keyframe.world_from_camera, far_m)
 
-    def _spread(self, seen: np.ndarray, planes: list[structure.Plane]) -> None:
-        """Note which ids are the room's planes, and guess labels for unlabelled anchors."""
+    def _fill_gaps(self, seen: np.ndarray, planes: list[structure.Plane]) -> dict[int, str]:
+        """Guess labels for unlabelled anchors. Returns the role of each id that is a plane."""
         seen["label"] = self.resolve(seen["label"])
         gaps, roles = seen["label"] == 0, {}
         for plane in planes:
@@ -173,6 +177,9 @@ class Labeller:
                 voting.guess(seen, index, np.full(len(index), object_id))
         voting.fill_gaps(seen, self._voxel_m)
         self._store.update(select(seen, gaps & (seen["label"] > 0)))
+        return roles
+
+    def _note_roles(self, seen: np.ndarray, roles: dict[int, str]) -> None:
         ids, counts = np.unique(seen["label"][seen["label"] > 0], return_counts=True)
         for object_id, count in zip(ids.tolist(), counts.tolist(), strict=True):
             self._appearances.add_role(object_id, roles.get(object_id, ""), count)

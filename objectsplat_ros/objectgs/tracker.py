@@ -13,7 +13,7 @@ _AMPLE_ANCHORS = 400  # a view of this many, or of half an object, tells what it
 _MIN_COVER = 0.5
 _SPLIT_SHARE = 0.6  # of the votes that the standing label has
 _DUPLICATE_IOU = 0.4
-_REMNANT_SHARE = 0.25  # of its former size; less is what an object leaves when it is taken away
+_REMNANT_SHARE = 0.25  # of its former size; with less, an object has gone
 
 
 class Tracker:
@@ -43,11 +43,6 @@ class Tracker:
 
         quality = np.bincount(masks, weights, count) / np.maximum(sizes, 1)
         joined = self._note_company(keyframe, labels, owners, quality)
-        for object_id in [i for i in joined if self._is_remnant(i)]:
-            del joined[object_id]
-            self._relabel(object_id, 0)
-            voting.transfer(seen, object_id, 0)
-            before[before == object_id] = 0
         # An object that a mask joins to another abstains: they merge whole or not at all.
         voters = np.flatnonzero(~np.isin(before, list(joined)) | (masks == 0))
         voting.cast(seen, voters, owners[masks[voters]], weights[voters])
@@ -89,6 +84,15 @@ class Tracker:
             if self.identities.may_be_duplicates(*pair):
                 self._unite(*pair)
 
+    def drop_remnants(self) -> None:
+        """An object that is taken away leaves a rim of its label on what it touched."""
+        sizes, recounted = self._catalog.sizes(), self._catalog.recounted
+        former = self.former_sizes
+        remnants = [i for i in recounted if 0 < sizes.get(i, 0) < _REMNANT_SHARE * former.get(i, 0)]
+        recounted.clear()
+        for object_id in sorted(set(remnants) - self.identities.pinned):
+            self._relabel(object_id, 0)
+
     def merge(self, source: int, target: int) -> None:
         if source != target and not self.identities.pinned & {source, target}:
             self.identities.merge(source, target)
@@ -124,10 +128,6 @@ class Tracker:
                 self.identities.note(object_id, keyframe, Note(home, cover * quality[home], False))
                 joined[object_id] = int(owners[home])
         return joined
-
-    def _is_remnant(self, object_id: int) -> bool:
-        former = self.former_sizes.get(object_id, 0)
-        return self._catalog.sizes()[object_id] < _REMNANT_SHARE * former
 
     def _admit(
         self, seen: np.ndarray, index: np.ndarray, rival: int, before: np.ndarray, confirmed: bool

@@ -1,0 +1,51 @@
+"""Remove or recolour objects of a saved result, and write the result again.
+
+The edit is kept in map.osplat, so it also holds when mapping resumes from that file.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.saved import add_result_arguments, open_result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_result_arguments(parser)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="may be the result's own folder"
+    )
+    parser.add_argument("--remove", type=int, nargs="+", action="extend", default=[], metavar="ID")
+    parser.add_argument(
+        "--recolor",
+        type=int,
+        nargs=4,
+        action="append",
+        default=[],
+        metavar=("ID", "R", "G", "B"),
+        help="channels from 0 to 255; may be repeated",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.remove and not args.recolor:
+        raise UserError("There is no edit to make. Give --remove or --recolor.")
+
+    from objectsplat_ros.storage.results import prepare_folder, write_results
+
+    mapper = open_result(args)
+    for object_id, *rgb in args.recolor:
+        mapper.recolor_object(object_id, rgb)
+    for object_id in dict.fromkeys(args.remove):
+        mapper.remove_object(object_id)
+    prepare_folder(args.out)
+    report = {"map_frame": mapper.map_frame, "warnings": []}
+    earlier = (args.result if args.result.is_dir() else args.result.parent) / "report.json"
+    if earlier.is_file():
+        try:
+            report |= json.loads(earlier.read_bytes()) | {"map_frame": mapper.map_frame}
+        except (ValueError, TypeError):
+            raise UserError(f"{earlier} is not a report of ours. Move it away.") from None
+    report = write_results(args.out, mapper, report)
+    print(f"Wrote the edited map, with {report['map']['objects']} objects, to {args.out}")

@@ -1,0 +1,44 @@
+"""Write the mesh, points and splats of single objects from a saved result.
+
+Each object gets a folder DIR/object_ID. Without --id or --text, every object is written.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.saved import add_result_arguments, objects_by_id, open_result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_result_arguments(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder to write to")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--id", type=int, nargs="+", action="extend", help="these objects")
+    choice.add_argument("--text", help="the object that best fits this text")
+
+
+def run(args: argparse.Namespace) -> None:
+    from objectsplat_ros.storage import ply
+    from objectsplat_ros.storage.results import describe_object, join_chunks
+
+    mapper = open_result(args)
+    if args.text is not None:
+        if not (matches := mapper.find(args.text)):
+            raise UserError(f"Nothing fits {args.text!r}. `objectsplat query` lists the objects.")
+        objects = objects_by_id(mapper, [matches[0][0]])
+    else:
+        objects = objects_by_id(mapper, args.id) if args.id else list(mapper.objects())
+    for found in objects:
+        folder = args.out / f"object_{found.id}"
+        folder.mkdir(parents=True, exist_ok=True)
+        chunk = join_chunks([mapper.object_chunk(found.id)])
+        anchors = mapper.edits.gather(mapper.labels.tiles_of(found.id))
+        anchors["position"] += mapper.placement.origin
+        ply.write_mesh(folder / "mesh.ply", chunk.mesh)
+        ply.write_cloud(folder / "cloud.ply", chunk.cloud)
+        ply.write_splats(folder / "splats.ply", anchors[anchors["label"] == found.id])
+        description = {"frame": mapper.map_frame, **describe_object(found)}
+        (folder / "object.json").write_text(json.dumps(description, indent=2) + "\n")
+    print(f"Wrote {len(objects)} of {len(mapper.objects())} objects to {args.out}")
