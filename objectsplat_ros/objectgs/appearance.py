@@ -38,6 +38,10 @@ class Appearances:
         return max(quality - bar, 0)
 
     def add_view(self, object_id: int, quality: float, embedding: np.ndarray) -> None:
+        some_views = next(iter(self._views.values()), None)
+        other_model = some_views is not None and some_views[0][1].shape != embedding.shape
+        if other_model or not 0.5 < np.linalg.norm(embedding.astype(np.float32)) < 2:
+            return
         views = [*self._views.get(object_id, []), (quality, embedding.astype(np.float16))]
         self._views[object_id] = sorted(views, key=lambda view: -view[0])[:_VIEWS]
         self.changed.add(object_id)

@@ -24,7 +24,6 @@ from objectsplat_ros.snapshot import IdChange, MapObject
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.refine import refine
 
-_WANTED_VIEWS = 1.5  # an anchor wants this many views as sharp as the one on offer
 _MIN_WANTING = 0.3  # share of the view that makes a keyframe worth segmenting
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
 _SETTLING_KEYFRAMES = 24
@@ -49,7 +48,8 @@ class Labeller:
         if len(sighting.index) < MIN_ANCHORS:
             return None
         votes = anchors["vote_weights"][sighting.index].sum(axis=1)
-        wanting = np.mean(votes < _WANTED_VIEWS * sighting.weights)
+        # A view from afar counts for little against one from near by.
+        wanting = np.mean(votes < self._settings.views * sighting.weights)
         recent = self._requested and abs(keyframe.number - self._requested[-1]) < _MAX_SKIPPED
         if wanting < _MIN_WANTING and recent:
             return None

@@ -41,7 +41,7 @@ class Namer:
             _, name, score = self.describe(object_id)
             score *= name != UNKNOWN and _words(name)[-len(words) :] == words
             embedding = self._appearances.embedding(object_id)
-            if embedding is not None:
+            if embedding is not None and self._vocabulary.fits(embedding):
                 query = self._vocabulary.embed(" ".join(words)) if query is None else query
                 score = max(score, self._relevance(embedding, query))
             if score >= _MIN_FIND_SCORE:
@@ -57,7 +57,7 @@ class Namer:
         if role:
             return "structure", role, share
         embedding = self._appearances.embedding(object_id)
-        if embedding is None:
+        if embedding is None or not self._vocabulary.fits(embedding):
             return "object", UNKNOWN, 0.0
         similarities = self._vocabulary.embeddings @ embedding
         best = int(similarities.argmax())

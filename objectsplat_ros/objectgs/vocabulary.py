@@ -48,14 +48,14 @@ class Vocabulary:
         self.common_names = read_names(BUILT_IN)
         custom = Path(settings.vocabulary).expanduser()
         self.names = read_names(custom) if settings.vocabulary else self.common_names
+        self.embeddings = self.common_embeddings = np.zeros((0, 0), np.float32)
+        if settings.enabled and settings.naming:
+            self.embeddings = self._table(self.names)
+            self.common_embeddings = self._table(self.common_names)
 
-    @cached_property
-    def embeddings(self) -> np.ndarray:
-        return self._table(self.names)
-
-    @cached_property
-    def common_embeddings(self) -> np.ndarray:
-        return self._table(self.common_names)
+    def fits(self, embedding: np.ndarray) -> bool:
+        """False with naming off, and for an embedding that a model of another size made."""
+        return len(embedding) == self.embeddings.shape[1]
 
     def embed(self, text: str) -> np.ndarray:
         if text.lower() in self.common_names:
