@@ -84,6 +84,10 @@ def usage(process):
     return {"peak_memory_mb": peak_mb, "cpu_s": round(sum(process.cpu_times()[:2]), 1)}
 
 
+def counts(diagnostics, prefix):
+    return {k.removeprefix(prefix): int(n) for k, n in diagnostics.items() if k.startswith(prefix)}
+
+
 def replay(args, settings):
     with Bag(args.bag) as bag:
         chosen = load_settings(overrides=dict(each.split("=", 1) for each in settings)).input
@@ -110,9 +114,9 @@ def replay(args, settings):
         "machine": f"{platform.machine()}, {os.cpu_count()} cores, {diagnostics['device']}",
         "replay_s": round((images[-1] - images[0]) / args.rate, 1),
         "images": len(images),
-        "images_received": int(diagnostics.get("received.image", 0)),
+        "received": counts(diagnostics, "received."),
         "keyframes": len(recording.keyframes),
-        "keyframes_skipped": int(diagnostics["dropped.overload"]),
+        "dropped": counts(diagnostics, "dropped."),
         "keyframes_segmented": int(diagnostics["segmented_keyframes"]),
         "objects": len(recording.objects[-1].objects) if recording.objects else 0,
         "latency_median_s": round(float(np.median(latencies_s)), 2),

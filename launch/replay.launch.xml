@@ -8,8 +8,8 @@
     <arg name="topics_from" value="$(var bag)"/>
   </include>
 
-  <!-- The delay lets the mapper discover the topics before their first message. -->
+  <!-- Discovery can take over 3 s, and what is played before it is lost. -->
   <executable output="screen"
               cmd="$(exec-in-pkg when_active objectsplat_ros) $(var namespace)/mapper
-                   ros2 bag play $(var bag) --rate $(var rate) --delay 2 --clock 30"/>
+                   ros2 bag play $(var bag) --rate $(var rate) --delay 5 --clock 30"/>
 </launch>

@@ -69,6 +69,11 @@ class Stream:
         kind = getattr(importlib.import_module(f"{package}.msg"), name)
         self._subscription = self._node.create_subscription(kind, self._topic, self._callback, qos)
 
+    @property
+    def fragile(self) -> bool:
+        """Best-effort raw images: one lost fragment loses the image."""
+        return self._terms is not None and self._terms[:2] == (IMAGES[0], False)
+
     def close(self) -> None:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
@@ -110,7 +115,7 @@ class Inputs:
             (topics.mask_names_topic, ("vision_msgs/msg/LabelInfo",), assembler.add_mask_names),
             (topics.ignore_topic, IMAGES, assembler.add_ignore),
         )
-        self._node = node
+        self._node, self._assembler, self._image_topic = node, assembler, topics.image_topic
         self._streams = [
             Stream(node, topic, types, add, reliability) for topic, types, add in wanted if topic
         ]
@@ -130,6 +135,16 @@ class Inputs:
 
     def problems(self) -> list[str]:
         return [stream.problem for stream in self._streams if stream.problem]
+
+    def warnings(self) -> list[str]:
+        received = self._assembler.received
+        if self._streams[0].fragile and received["info"] > 30 + 2 * received["image"]:
+            return [
+                f"Far fewer images than CameraInfos arrive, so most on {self._image_topic} may be "
+                "lost. Make the camera reliable, use its compressed topic, or start it with "
+                "config/fastdds_large_images.xml."
+            ]
+        return []
 
     def image_topics(self) -> list[str]:
         """What the user may have meant."""

@@ -24,7 +24,7 @@ from objectsplat_ros.sensors.assembler import Assembler
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.srv import MapFile
 from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.survey import survey
+from objectsplat_ros.storage.survey import Survey, survey
 
 GROUPS = ("input.", "map.", "stereo.", "splat.", "objects.", "planning.", "node.")
 STILL_S = 3.0
@@ -37,15 +37,13 @@ class MapperNode(ManagedNode):
 
     def choose_settings(self) -> Settings:
         settings = self.settings_for_device()
-        topics, self._tf_topics, self._static_transforms = settings.input, ["/tf", "/tf_static"], []
+        self._survey: Survey | None = None
         if self.flags.topics_from:
             with Bag(Path(self.flags.topics_from)) as bag:
-                found = survey(bag, topics)
-            topics, self._tf_topics = found.settings, found.tf_topics
-            # A replay that starts in the middle may not send these.
-            self._static_transforms = [tf for tf, static in found.first_transforms if static]
-            for warning in found.warnings:
+                self._survey = survey(bag, settings.input)
+            for warning in self._survey.warnings:
                 self.get_logger().warning(warning)
+        topics = self._survey.settings if self._survey else settings.input
         return replace(settings, input=resolve_topics(self, topics))
 
     def configure(self) -> None:
@@ -54,8 +52,8 @@ class MapperNode(ManagedNode):
         self._assembler = Assembler(
             self.settings.input, self._accept, max_range_m=self.settings.map.max_range_m
         )
-        for transforms in self._static_transforms:
-            self._assembler.add_tf(transforms, static=True)
+        if self._survey:
+            self._learn_from(self._survey)
         self._worker = Worker(self, self.settings)
         self._paused = False
         self._keyframes = self.create_publisher(Header, "keyframes", 100)
@@ -70,9 +68,19 @@ class MapperNode(ManagedNode):
             serve(self, Trigger, "~/resume", partial(self._pause, False)),
         ]
 
+    def _learn_from(self, bag: Survey) -> None:
+        """What a bag holds only once is missed by a replay that starts in the middle."""
+        for transforms, static in bag.first_transforms:
+            if static:
+                self._assembler.add_tf(transforms, static=True)
+        for topic, info in bag.first_infos.items():
+            of_color = topic == bag.settings.info_topic
+            (self._assembler.add_info if of_color else self._assembler.add_depth_info)(info)
+
     def activate(self) -> None:
         topics = self.settings.input
-        self._inputs = Inputs(self, self.settings, self._tf_topics, self._assembler)
+        tf_topics = self._survey.tf_topics if self._survey else ["/tf", "/tf_static"]
+        self._inputs = Inputs(self, self.settings, tf_topics, self._assembler)
         self._id_images = IdImages(self, self._worker)
         self._polls = [
             self.every(0.1, self._inputs.follow_publishers),
@@ -140,7 +148,7 @@ class MapperNode(ManagedNode):
             health.warnings.append(problem)
         elif worker.mapper.waiting_for_motion or self._too_still(now):
             health.warnings.append("Waiting for motion: without depth, the camera has to travel.")
-        health.warnings += self._assembler.warnings()
+        health.warnings += self._assembler.warnings() + self._inputs.warnings()
         if worker.segmenter and (problem := worker.segmenter.problem()):
             health.warnings.append(problem)
         if worker.backlog.skipped > self._skipped:

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import OccupancyGrid, Path
 from objectsplat_ros.msg import MeshChunks, Objects
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
@@ -25,7 +27,7 @@ from objectsplat_ros.ros.convert import common, mesh
 ROUTE = sweep(12)
 SETTINGS = (
     "map.keyframe_pixels=12288 objects.naming=false input.mask_names_topic=camera/names "
-    "node.queue_size=100"
+    "node.queue_size=100 input.max_wait_s=20"
 )
 
 
@@ -251,6 +253,7 @@ def test_pause_reset_and_a_best_effort_camera_without_masks(live, restored):
     live.camera.show(ROUTE + ROUTE[::-1] + ROUTE, masks=False)
     live.peer.hears("mapper", "/objectsplat/camera/masks is silent")
     live.peer.until(lambda: live.clouds[-1].width > 3000)
+    live.peer.until(lambda: "may be lost" in live.nodes.log or live.camera.lose_images(50))
     live.camera.connect()
 
 
@@ -274,6 +277,30 @@ def test_a_bad_file_is_named_and_leaves_the_map_alone(live, tmp_path):
         answer = live.peer.call(srv.MapFile, f"mapper/{service}", path=str(tmp_path / name))
         assert not answer.success and name.split("/")[0] in answer.message
     assert live.peer.call(srv.GetObject, "mapper/get_object", id=named(live)["crate"]).success
+
+
+def test_a_topic_that_nobody_followed_hands_out_nothing_stale(live, restored):
+    def first_cloud():
+        with Peer("objectsplat") as visitor:
+            clouds = visitor.listen(PointCloud2, "object_cloud")
+            return read_cloud(visitor.until(lambda: clouds)[0])
+
+    crate = named(live)["crate"]
+    assert crate in first_cloud()["label"]
+    live.peer.until(lambda: not live.peer.count_subscribers("object_cloud"))
+    assert live.peer.call(srv.RemoveObject, "mapper/remove_object", id=crate).success
+    live.peer.until(lambda: "crate" not in named(live))
+    assert crate not in first_cloud()["label"]
+
+
+def test_a_lifecycle_manager_can_take_it_down_and_up_with_its_map(live):
+    ids = named(live)
+    for label in ("deactivate", "cleanup", "configure", "activate"):
+        live.objects.clear()
+        step = Transition(label=label)
+        assert live.peer.call(ChangeState, "mapper/change_state", transition=step).success
+    live.peer.until(lambda: live.objects and named(live) == ids)
+    live.camera.connect()
 
 
 def test_it_resumes_after_sigkill_with_the_same_ids_and_saves_on_ctrl_c(live):

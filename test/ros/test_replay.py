@@ -29,11 +29,15 @@ def replay(folder, with_depth, **arguments):
     return launch("replay.launch.xml", folder / "log", **arguments)
 
 
+def wait_for_the_last_frame(peer, clouds):
+    peer.until(lambda: clouds and clouds[-1].header == common.header("odom", STAMPS_NS[-1]))
+
+
 def test_colour_and_poses_alone_give_the_surface(tmp_path):
     with Peer("r1") as peer, replay(tmp_path, False, namespace="r1", objects="false") as nodes:
         peer.watch(nodes, "mapper")
         clouds = peer.listen(PointCloud2, "cloud")
-        peer.until(lambda: clouds and clouds[-1].header == common.header("odom", STAMPS_NS[-1]))
+        wait_for_the_last_frame(peer, clouds)
         assert not any(nodes.stop()) and "Traceback" not in nodes.log
     points = read_cloud(clouds[-1])["position"]
     assert len(points) > 2000
@@ -51,7 +55,7 @@ def test_the_segmenter_labels_the_map_and_may_die_and_return(tmp_path):
         clouds = peer.listen(PointCloud2, "cloud")
         peer.status("segmenter")
         first.suspend()  # so that keyframes are left for its successor
-        peer.status("mapper", lambda _, values: values["keyframes"] == "12")
+        wait_for_the_last_frame(peer, clouds)
         peer.kill(first)
         peer.hears("mapper", "No segmenter is heard on /r2/segmenter_alive")
         before = segmented_beyond(-1)

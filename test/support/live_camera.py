@@ -52,12 +52,19 @@ class LiveCamera:
             if masks:
                 pictures["camera/masks"] = np.where(ids > 6, ids, 0).astype(np.uint16)
             self._send("/tf", bag_writer.tf_message(at, [("map", "camera_optical", pose)]))
-            self._send(
-                "camera/camera_info", bag_writer.info_message(at, "camera_optical", scenes.CAMERA)
-            )
+            self._send_info()
             for topic, pixels in pictures.items():
                 self._send(topic, bag_writer.image_message(at, "camera_optical", pixels))
             self._peer.spin_for(0.1)
+
+    def lose_images(self, count):
+        for _ in range(count):
+            self._send_info()
+            self._peer.spin_for(0.01)
+
+    def _send_info(self):
+        info = bag_writer.info_message(self.stamp_ns, "camera_optical", scenes.CAMERA)
+        self._send("camera/camera_info", info)
 
     def _send(self, topic, message):
         data = typestore().serialize_cdr(message, message.__msgtype__)
