@@ -56,8 +56,9 @@ def read_grid(path: Path) -> SavedGrid:
         if not (grid.resolution_m > 0 and np.isfinite(grid.origin).all()):
             raise ValueError("its resolution or origin is impossible")
     except (OSError, yaml.YAMLError, cv2.error, LookupError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
         raise UserError(
-            f"{path} with its image is not a map_server map ({error!r:.120}). Mend or remove it."
+            f"{path} with its image is not a map_server map ({cause:.200}). Mend or remove it."
         ) from None
     return grid
 

@@ -33,8 +33,10 @@ def pack_scene(
     low, side_m = points.min(axis=0), max(float(np.ptp(points, axis=0).max()), 1e-3)
     unit = (points - low) / side_m
     # Stray surface far away must not decide where the view starts.
-    body = np.delete(unit, np.s_[len(mesh.points) : len(unit) - len(route)], axis=0)
-    corners = np.percentile(body, (2, 98), axis=0)
+    body = unit[-len(route) :]
+    if len(mesh.points):
+        body = np.vstack([body, np.percentile(unit[: len(mesh.points)], (2, 98), axis=0)])
+    corners = np.array([body.min(axis=0), body.max(axis=0)])
     arrays = {
         "positions": np.rint(unit * _STEPS).astype("<u2"),
         "triangles": mesh.triangles.astype("<u4"),

@@ -55,7 +55,7 @@ async function chooseRun(index) {
   statusLine.textContent = scene?.counts.vertices ? "" : "This run has no surface.";
   // Runs on one bag keep the viewpoint, so that switching between them shows what differs.
   if (scene && scene.place !== place) {
-    place = scene.place;
+    place = scene.counts.vertices ? scene.place : null;
     goHome();
   }
   redraw();
