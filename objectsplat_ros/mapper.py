@@ -42,6 +42,8 @@ class Mapper(Atlas):
 
     def add_frame(self, frame: Frame, effort: float = 1.0) -> None:
         """Every frame becomes a keyframe. An effort below 1 trades refinement for time."""
+        if self.placement.restarts(frame):
+            self.interrupt()
         with self._stage("keyframes"):
             keyframe = self.placement.admit(frame)
             self._masks.offer(frame)
@@ -60,7 +62,7 @@ class Mapper(Atlas):
         with self._stage("stereo"):
             self._stereo = self._stereo or Stereo(self.settings.stereo, self.device)
             measured = self._stereo.add(keyframe)
-        self.waiting_for_motion = self._stereo.waiting_for_motion
+        self.waiting_for_motion = self._stereo.waiting_for_motion or not keyframe.usable.any()
         return measured
 
     def _add_evidence(self, measured: list[Keyframe]) -> None:
@@ -185,8 +187,8 @@ class Mapper(Atlas):
         for with_depth in (True, False) if stereo else (True,):
             for frame in rehearsal_frames(self.settings.map.voxel_m, with_depth):
                 rehearsal.add_frame(frame)
-            rehearsal.interrupt()
             rehearsal.add_masks(Masks(frame.stamp_ns, np.ones((1, 1), np.int32)))
+            rehearsal.interrupt()
         rehearsal.snapshot()
         rehearsal.grid()
         rehearsal.distances(np.zeros((1, 3)))

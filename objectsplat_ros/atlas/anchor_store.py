@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numba import njit
 
 from objectsplat_ros.atlas.tiles import (
     TILE,
@@ -42,11 +43,14 @@ class AnchorStore:
     def tiles(self) -> list[Tile]:
         return [key[1:] for key in self._pages.keys(LAYER)]
 
+    def __contains__(self, tile: Tile) -> bool:
+        return (LAYER, *tile) in self._pages
+
     def tile(self, tile: Tile) -> np.ndarray:
         return self.gather([tile])
 
     def gather(self, tiles: Iterable[Tile]) -> np.ndarray:
-        return join(self._stored(tile) for tile in tiles)
+        return join(self._stored(tile) for tile in tiles if tile in self)
 
     def in_view(self, camera: Pinhole, world_from_camera: np.ndarray, far_m: float) -> np.ndarray:
         """The anchors that may show in the view, hidden ones included."""
@@ -56,11 +60,8 @@ class AnchorStore:
 
     def in_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The anchors of the cells from `low` to `high`, both included."""
-        near = self.gather(tiles_between(low // TILE, high // TILE))
-        x, y, z = (
-            (near["cell"][:, a] >= low[a]) & (near["cell"][:, a] <= high[a]) for a in range(3)
-        )
-        return select(near, x & y & z)
+        near = (self._stored(t) for t in tiles_between(low // TILE, high // TILE) if t in self)
+        return join(select(anchors, _within(anchors["cell"].copy(), low, high)) for anchors in near)
 
     def update(self, anchors: np.ndarray) -> None:
         """Write anchors by cell, over whatever is there."""
@@ -114,6 +115,14 @@ def join(parts: Iterable[np.ndarray]) -> np.ndarray:
     """`np.concatenate(parts)` for anchors, quickly, and for no parts too."""
     filled = [part.view(_BYTES) for part in parts if len(part)]
     return np.concatenate(filled).view(ANCHOR) if filled else np.empty(0, ANCHOR)
+
+
+@njit(cache=True, nogil=True)
+def _within(cells: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    inside = np.ones(len(cells), np.bool_)
+    for row, axis in np.ndindex(len(cells), 3):
+        inside[row] &= low[axis] <= cells[row, axis] <= high[axis]
+    return inside
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The map's layers, and everything that can be asked of them. Answers are in the map frame."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,7 +18,7 @@ from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.snapshot import Chunk, Grid, MapObject, Snapshot
 from objectsplat_ros.splat.anchors import render_anchors
 from objectsplat_ros.splat.ids import render_ids
-from objectsplat_ros.splat.rasterizer import solid_depth
+from objectsplat_ros.splat.rasterizer import SOLID_ALPHA, solid_depth
 from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.chunks import Chunks, concatenate
 from objectsplat_ros.surface.evidence import Evidence
@@ -55,7 +54,7 @@ class Atlas:
         for tile in self.chunks.outdated(everything):
             if chunk := self.chunks.publish(tile, self.placement.origin, always=everything):
                 chunks[tile] = chunk
-            self._trim()
+            self.pages.try_trim()
         changes = self.labels.take_changes()
         return Snapshot(self.map_frame, self.stamp_ns, chunks, self.objects(), changes)
 
@@ -72,7 +71,7 @@ class Atlas:
     def anchors(self) -> np.ndarray:
         anchors = self.edits.gather(self.store.tiles())
         anchors["position"] += self.placement.origin
-        self._trim()
+        self.pages.try_trim()
         return anchors
 
     def render(
@@ -82,21 +81,22 @@ class Atlas:
         pose = self.placement.to_world(map_from_camera)
         anchors = self.edits.apply(self.store.in_view(camera, pose, self.settings.map.max_range_m))
         rendering = render_anchors(anchors, camera, pose, self.device)
-        color = (255 * rendering.color.clamp(0, 1)).round().byte().contiguous().numpy(force=True)
+        unblended = rendering.color / rendering.alpha.clamp(min=SOLID_ALPHA)[..., None]
+        color = (255 * unblended.clamp(0, 1)).round().byte().contiguous().numpy(force=True)
         depth_m = solid_depth(rendering).numpy(force=True)
-        self._trim()
+        self.pages.try_trim()
         return color, depth_m, render_ids(anchors, camera, pose, self.device)
 
     def grid(self) -> Grid | None:
         """None until a floor has been seen."""
         grid = self.planning.grid(self.placement.origin)
-        self._trim()
+        self.pages.try_trim()
         return grid
 
     def distances(self, points_map: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Signed distance, its gradient, and whether the space is known, at points [N, 3]."""
         answer = self.planning.distances(points_map - self.placement.origin)
-        self._trim()
+        self.pages.try_trim()
         return answer
 
     def object_chunk(self, object_id: int) -> Chunk:
@@ -127,8 +127,3 @@ class Atlas:
             if current not in self.edits.removed and (tiles := self.labels.tiles_of(current)):
                 return current, tiles
         raise UserError(f"The map has no object {object_id}. Take an id from its list of objects.")
-
-    def _trim(self) -> None:
-        """A full disk must not cost an answer; the next keyframe reports it."""
-        with contextlib.suppress(UserError):
-            self.pages.trim()

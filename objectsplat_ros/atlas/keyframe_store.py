@@ -62,7 +62,7 @@ class KeyframeStore:
     def replay(self, entries: Sequence[Entry]) -> Iterator[Keyframe]:
         """One keyframe at a time, so that the reader's work on each stays within the budget."""
         for entry in entries:
-            self._pages.trim()
+            self._pages.try_trim()
             yield self.load(entry)
 
     def register(self, entry: Entry) -> None:
@@ -104,6 +104,10 @@ class KeyframeStore:
 
     def at_stamp(self, stamp_ns: int) -> Entry | None:
         return self._by_stamp.get(stamp_ns)
+
+    def forget_stamps(self) -> None:
+        """For when the clock restarts, and may repeat them."""
+        self._by_stamp.clear()
 
     def near(self, world_from_camera: np.ndarray) -> list[Entry]:
         """The measured keyframes taken within a tile or two of a pose, oldest first."""

@@ -45,6 +45,16 @@ class Placement:
         self._world_from_odom = np.eye(4)
         self._claims: deque[np.ndarray] = deque(maxlen=RECENT)
         self._last: Entry | None = None
+        self._store.forget_stamps()
+
+    def restarts(self, frame: Frame) -> bool:
+        """Whether the clock went back, or odometry leapt while the robot stayed where it was."""
+        if self._last is None:
+            return False
+        in_odom_m = gap_m(self._last.odom_from_camera, frame.odom_from_camera, TURN_M)
+        in_map_m = gap_m(self._last.claimed, self.to_world(frame.map_from_camera), TURN_M)
+        leapt = in_odom_m > 4 * in_map_m + 2 * self._settings.jump_m
+        return bool(leapt) or frame.stamp_ns <= self._last.stamp_ns
 
     def to_world(self, map_from_camera: np.ndarray) -> np.ndarray:
         pose = np.array(map_from_camera, np.float64)
@@ -54,8 +64,6 @@ class Placement:
     def admit(self, frame: Frame) -> Keyframe:
         """Place a frame and register it as a keyframe. One that is refused changes nothing."""
         self._check(frame)
-        if self._last is not None and frame.stamp_ns <= self._last.stamp_ns:
-            self.interrupt()
         claim, odom = self.to_world(frame.map_from_odom), frame.odom_from_camera
         keyframe = make_keyframe(frame, self._store.next_number, claim @ odom, self._settings)
         travelled_m = 0.0
@@ -124,9 +132,10 @@ class Placement:
     def _move(self, entries: Sequence[Entry], poses: np.ndarray, tolerance_m: float) -> None:
         old = np.stack([entry.world_from_camera for entry in entries])
         for index in np.flatnonzero(gap_m(old, poses, self._lever_m) > tolerance_m):
-            self.stale.update(self._store.tiles(entries[index]))
-            self._store.move(entries[index], poses[index])
-            self.stale.update(self._store.tiles(entries[index]))
+            entry, before = entries[index], self._store.tiles(entries[index])
+            self._store.move(entry, poses[index])
+            if entry.measured:
+                self.stale.update(before, self._store.tiles(entry))
 
     def _since(self, number: int) -> list[Entry]:
         return [entry for entry in self._store.entries.values() if entry.number >= number]

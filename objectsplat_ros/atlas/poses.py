@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from objectsplat_ros.frames import Route
 
-CLOSE_IN_TIME_S = 0.1  # a pose interpolated this near to a sample is good to about a centimetre
+CLOSE_IN_TIME_S = 0.15  # a pose interpolated this near to samples is good to a centimetre or two
 
 
 def gap_m(first: np.ndarray, second: np.ndarray, lever_m: float) -> np.ndarray:
@@ -55,7 +55,9 @@ def along_route(stamps_ns: np.ndarray, poses: np.ndarray, route: Route) -> np.nd
     ours, theirs = ((stamps - stamps_ns[0]) / 1e9 for stamps in (stamps_ns, route.stamps_ns))
     times = np.union1d(ours, theirs[(theirs >= ours[0]) & (theirs <= ours[-1])])
     doubt = _doubt(ours, times) + _doubt(theirs, times)
-    times = times[doubt <= max(CLOSE_IN_TIME_S**2, np.quantile(doubt, 0.1))]
+    at_samples = (doubt[np.isin(times, samples)] for samples in (ours, theirs))
+    usual = min(np.median(values) for values in at_samples if len(values))
+    times = times[doubt <= max(CLOSE_IN_TIME_S**2, 2 * usual)]
     before, after = _sample(ours, poses, times), _sample(theirs, route.map_from_camera, times)
     corrections = after @ np.linalg.inv(before)
     # Blending the two corrected poses does not depend on where the frame's origin is.

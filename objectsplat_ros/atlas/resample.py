@@ -8,6 +8,7 @@ from objectsplat_ros.frames import Frame
 from objectsplat_ros.settings.mapping import MapSettings
 
 EDGE = 0.03  # depths further apart than this share belong to different surfaces
+MIN_CONTRAST = 1.5  # grey levels
 
 
 def make_keyframe(
@@ -30,7 +31,15 @@ def make_keyframe(
         depth_m = resize_depth(measured, size) * usable
         keyframe.depth_m, keyframe.from_sensor = depth_m, True
         keyframe.sigma_m = settings.depth_noise_m * np.maximum(depth_m, depth_m**2)
+    elif _is_featureless(color, usable):
+        usable[:] = False  # a network would only be guessing
     return keyframe
+
+
+def _is_featureless(color: np.ndarray, usable: np.ndarray) -> bool:
+    """Black, burnt out or covered: nothing but the sensor's noise."""
+    smooth = cv2.blur(color, (7, 7))
+    return cv2.meanStdDev(smooth, mask=usable.view(np.uint8))[1].max() < MIN_CONTRAST
 
 
 def resize_depth(depth_m: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The map's bulky data: pages of named arrays, the least recently used of which go to disk."""
 
+import contextlib
 import os
 import tempfile
 import weakref
@@ -65,6 +66,11 @@ class Pages:
             if key not in self._disk:
                 self._disk.write(key, self._packed.get(key) or pack(arrays))
             self._let_go(key)
+
+    def try_trim(self) -> None:
+        """For work that a full disk must not stop. The next `trim` reports it."""
+        with contextlib.suppress(UserError):
+            self.trim()
 
     def packed(self) -> Iterator[tuple[PageKey, bytes]]:
         """Every page as bytes, without bringing any back into memory."""

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.spatial import cKDTree
+from numba import njit
 
 from objectsplat_ros.atlas.anchor_store import AnchorStore, select
 from objectsplat_ros.atlas.edits import Edits
@@ -33,6 +33,10 @@ class Chunks:
         """The tile's chunk, unless readers have it as it is. An emptied one is given once."""
         self._anchors_changed.discard(tile)
         self._surface.changed.discard(tile)
+        if not any(
+            tile in layer for layer in (self.published, self._surface.volume, self._anchors)
+        ):
+            return None
         chunk, held = self.build(tile, origin), self.published.pop(tile, None)
         if not len(chunk.cloud) and not len(chunk.mesh.triangles):
             return None if held is None else chunk
@@ -49,7 +53,7 @@ class Chunks:
         """In the map frame, with the user's edits applied."""
         corner, voxel_m = np.array(tile) * TILE, self._anchors.voxel_m
         near = self._anchors.in_box(corner - MARGIN_CELLS, corner + TILE - 1 + MARGIN_CELLS)
-        shown = self._edits.shown(near["label"]) if only_id is None else near["label"] == only_id
+        shown = self._wanted(near, only_id)
 
         volume = self._surface.volume
         vertices, triangles = np.empty((0, 6)), np.empty((0, 3), np.int32)
@@ -57,9 +61,9 @@ class Chunks:
         if shown.any() and tile in volume:
             vertices, triangles = surface_nets(volume.window(tile), volume.voxel_m)
             vertices[:, :3] = corner * voxel_m + vertices[:, :3] * volume.voxel_m
-            tree = cKDTree(near["position"], balanced_tree=False, compact_nodes=False)
-            nearest = tree.query(vertices[:, :3], distance_upper_bound=REACH_VOXELS * voxel_m)[1]
-            triangles = triangles[np.append(shown, False)[nearest][triangles].all(axis=1)]
+            nearest = _nearest(near["position"].copy(), vertices, REACH_VOXELS * voxel_m)
+            a, b, c = np.append(shown, False)[nearest][triangles.T]
+            triangles = triangles[a & b & c]
         used = np.bincount(triangles.ravel(), minlength=len(vertices)) > 0
         vertices, nearest = vertices[used], nearest[used]
         labels = near["label"][nearest]
@@ -71,12 +75,17 @@ class Chunks:
             near["completed"][nearest],
         )
 
-        own = select(near, shown & (near["cell"] // TILE == tile).all(axis=1))
+        own = self._anchors.tile(tile)
+        own = select(own, self._wanted(own, only_id))
         cloud = np.empty(len(own), CLOUD)
         cloud["position"] = own["position"] + origin
         cloud["color"] = _bytes(self._edits.colors(own["label"], own["color"]))
         cloud["label"], cloud["completed"] = own["label"], own["completed"]
         return Chunk(mesh, cloud)
+
+    def _wanted(self, anchors: np.ndarray, only_id: int | None) -> np.ndarray:
+        labels = anchors["label"]
+        return self._edits.shown(labels) if only_id is None else labels == only_id
 
 
 def concatenate(chunks: Iterable[Chunk]) -> Chunk:
@@ -89,6 +98,37 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
         offset += len(mesh["vertices"])
     joined = {name: np.concatenate([mesh[name] for mesh in meshes]) for name in meshes[0]}
     return Chunk(Mesh(**joined), np.concatenate([chunk.cloud for chunk in chunks]))
+
+
+@njit(cache=True, nogil=True)
+def _nearest(points: np.ndarray, vertices: np.ndarray, reach_m: float) -> np.ndarray:
+    """For each of one chunk's vertices, the nearest point within reach, or -1."""
+    nearest = np.full(len(vertices), -1)
+    if not len(vertices):
+        return nearest
+    size = int((TILE + 2) / REACH_VOXELS) + 4
+    x0, y0, z0 = [vertices[:, axis].min() - 1.01 * reach_m for axis in range(3)]
+    first, following = np.full((size, size, size), -1, np.int32), np.empty(len(points), np.int32)
+    for n in range(len(points)):
+        x, y, z = (
+            (points[n, 0] - x0) / reach_m,
+            (points[n, 1] - y0) / reach_m,
+            (points[n, 2] - z0) / reach_m,
+        )
+        if 0 <= x < size and 0 <= y < size and 0 <= z < size:
+            following[n] = first[int(x), int(y), int(z)]
+            first[int(x), int(y), int(z)] = n
+    for v in range(len(vertices)):
+        x, y, z, least = vertices[v, 0], vertices[v, 1], vertices[v, 2], reach_m**2
+        i, j, k = int((x - x0) / reach_m), int((y - y0) / reach_m), int((z - z0) / reach_m)
+        for a, b, c in np.ndindex(3, 3, 3):
+            n = first[i + a - 1, j + b - 1, k + c - 1]
+            while n >= 0:
+                square = (points[n, 0] - x) ** 2 + (points[n, 1] - y) ** 2 + (points[n, 2] - z) ** 2
+                if square < least:
+                    nearest[v], least = n, square
+                n = following[n]
+    return nearest
 
 
 def _bytes(colors: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ DEPTH, PIXEL_WEIGHT, SLANT, FRONT, BEHIND, CLEAR = range(6)
 
 MIN_SLANT = 0.2
 EMPTIEST = -2.0  # low enough to outvote strays, high enough that a new object shows at once
+CONFIRMED_WEIGHT = 8.0
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -109,7 +110,7 @@ def fuse_tile(
     for bi, bj, bk in np.ndindex(slots.shape):
         if slots[bi, bj, bk] < 0:
             continue
-        x, y, z = _transform(m, bi * BLOCK + 3.5, bj * BLOCK + 3.5, bk * BLOCK + 3.5)
+        x, y, z = transform(m, bi * BLOCK + 3.5, bj * BLOCK + 3.5, bk * BLOCK + 3.5)
         uz, vz = x * fx + (cx + 0.5) * z, y * fy + (cy + 0.5) * z
         if z < -radius or z > far_m + radius or uz < -pad_u or uz > width * z + pad_u:
             continue
@@ -118,7 +119,7 @@ def fuse_tile(
         n = slots[bi, bj, bk]
         for a, b, c in np.ndindex(BLOCK, BLOCK, BLOCK):
             i, j, k = bi * BLOCK + a, bj * BLOCK + b, bk * BLOCK + c
-            x, y, z = _transform(m, i, j, k)
+            x, y, z = transform(m, i, j, k)
             if z < voxel_m or z > far_m:
                 continue
             column, row = x / z * fx + cx + 0.5, y / z * fy + cy + 0.5
@@ -136,15 +137,20 @@ def fuse_tile(
                 if not seen_through:
                     continue
                 left = min(had, had * survival) - max(gain, 0.25) * (1 - survival) * 2
+                if had > 0 and blocks[n, a, b, c, DISTANCE] >= 0:
+                    # A ray that passes along a surface agrees with the voxels in front of it.
+                    left = max(left, min(had, CONFIRMED_WEIGHT))
                 blocks[n, a, b, c, WEIGHT] = max(left, EMPTIEST)
                 if had <= 0:
                     continue
             else:
-                if distance < -behind / 2:  # the far side of a thin object is only a guess
-                    gain *= 2 * (1 + distance / behind)
+                # Far along the ray the tangent plane is a guess, and so is an object's far side.
+                gain /= max(2 * abs(z - pixels[v, u, DEPTH]) / behind, 1.0) ** 2
+                gain *= min(2 * (1 + distance / behind), 1.0)
                 known = blocks[n, a, b, c, DISTANCE]
-                if seen_through and had > 0 and distance - known > 1.5 * voxel_m:
-                    had *= survival
+                outside = seen_through or distance > behind / 2
+                if outside and had > 0 and distance - known > voxel_m:
+                    had *= survival  # the foot of something that has gone
                 share = gain / (max(had, 0.0) + gain)
                 blocks[n, a, b, c, WEIGHT] = min(had + gain, max_weight)
                 blocks[n, a, b, c, DISTANCE] += share * (distance - known)
@@ -159,7 +165,7 @@ def fuse_tile(
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _transform(m: np.ndarray, i: float, j: float, k: float) -> tuple[float, float, float]:
+def transform(m: np.ndarray, i: float, j: float, k: float) -> tuple[float, float, float]:
     return (
         m[0, 0] * i + m[0, 1] * j + m[0, 2] * k + m[0, 3],
         m[1, 0] * i + m[1, 1] * j + m[1, 2] * k + m[1, 3],

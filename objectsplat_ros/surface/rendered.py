@@ -18,7 +18,8 @@ from objectsplat_ros.surface.volume import Scan, Volume
 # While mapping, newer renders show newer surfels and soon outweigh the old. Renders of finished
 # surfels are all as good as each other.
 LIVE_WEIGHT, FINAL_WEIGHT = 3.0, 100.0
-SHARP_PIXELS = 6  # a view counts fully where a voxel spans this many pixels, and up to 4 times
+USUAL_VOXELS = 60  # a view from this far has weight 1; nearer ones are sharper, and have up to 4
+HALVED_FROM_FX = 200  # from here on, half the resolution still has a pixel for each mesh cell
 
 
 class Surface:
@@ -33,7 +34,7 @@ class Surface:
         """Add the surfels' depth at a keyframe's pose, in the colours of its image."""
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
         voxel_m, far_m = self._settings.voxel_m, self._settings.max_range_m
-        step = 2 // self._settings.mesh_detail  # a coarser mesh needs fewer pixels
+        step = 2 if keyframe.camera.fx >= HALVED_FROM_FX * self._settings.mesh_detail else 1
         size = keyframe.camera.width // step, keyframe.camera.height // step
         camera, pose = keyframe.camera.resized(*size), keyframe.world_from_camera
         anchors = self._anchors.in_view(camera, pose, far_m)
@@ -47,10 +48,9 @@ class Surface:
         agrees = (measured_m == 0) | (np.abs(depth_m - measured_m) < 3 * sigma_m + 2 * voxel_m)
         depth_m = depth_m * (agrees & (depth_m < far_m) & keyframe.usable[::step, ::step])
 
-        span = voxel_m * keyframe.camera.fx / np.maximum(depth_m, voxel_m)
-        weight = np.minimum((span / SHARP_PIXELS) ** 2, 4)
+        weight = (USUAL_VOXELS * voxel_m / np.maximum(depth_m, USUAL_VOXELS * voxel_m / 2)) ** 2
         color = cv2.resize(keyframe.color, size, interpolation=cv2.INTER_AREA)
-        color = color * np.float32(np.exp(-keyframe.log_gain) / 255)
+        color = np.minimum(color * np.float32(np.exp(-keyframe.log_gain) / 255), 1)
         blur_m = np.full_like(depth_m, self.volume.voxel_m / 2)
         scan = Scan(camera, pose, depth_m, blur_m, weight, color, survival=0.6)
         self.changed |= self.volume.integrate(scan, far_m, only)

@@ -120,7 +120,7 @@ class Volume:
         front_m, behind_m = (np.maximum(band_m, voxels * self.voxel_m) for voxels in (3, 2))
         # A voxel is seen through only if the rays beside it pass too, which spares thin objects.
         clear_m = np.where(depth_m > 0, depth_m - 3 * scan.sigma_m - self.voxel_m, np.float32(1e6))
-        clear_m = cv2.erode(clear_m, np.ones((5, 5), np.uint8))
+        clear_m = cv2.erode(clear_m, np.ones((7, 7), np.uint8))
         weight = scan.weight * (depth_m > 0)
         channels = depth_m, weight, fusion.slants(depth_m, lens), front_m, behind_m, clear_m
         return np.stack(channels, axis=-1, dtype=np.float32)

@@ -1,0 +1,13 @@
+"""Wrote version_1.osplat. That file proves that old maps still load, so do not write it again.
+
+PYTHONPATH=.:test python test/storage/make_version_1.py OUT.osplat
+"""
+
+import sys
+
+from support.mapping import SCENE, frames, id_of, mapped, slide
+
+if __name__ == "__main__":
+    mapper = mapped(frames(slide(3, x=-0.6)), SCENE, map__voxel_m=0.1, map__keyframe_pixels=64 * 48)
+    mapper.recolor_object(id_of(mapper, SCENE.boxes[0]), (200, 30, 30))
+    mapper.save(sys.argv[1])

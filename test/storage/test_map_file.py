@@ -1,0 +1,163 @@
+"""Saving and resuming, and everything that can go wrong with the file."""
+
+import fcntl
+import resource
+import signal
+import struct
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import mapping
+from support.mapping import SCENE, feed, frames, id_of, mapped, slide, whole
+
+from objectsplat_ros import rigid
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.mapper import Mapper
+
+SETTINGS = mapping.settings()
+FIXTURE = Path(__file__).parent / "version_1.osplat"
+
+
+@pytest.fixture(scope="module")
+def mapper():
+    return mapped(frames(slide(6), first=100), SCENE)
+
+
+@pytest.fixture
+def saved(mapper, tmp_path):
+    mapper.save(tmp_path / "map.osplat")
+    return tmp_path / "map.osplat"
+
+
+def test_a_loaded_map_is_the_saved_one_at_the_files_voxel_size(mapper, saved):
+    loaded = Mapper.load(saved, mapping.settings("quality", map__voxel_m=0.1))
+    assert (loaded.settings.map.voxel_m, loaded.settings.map.mesh_detail) == (0.04, 1)
+    first, expected = loaded.snapshot(), mapper.snapshot(everything=True)
+    assert (first.map_frame, first.stamp_ns) == (expected.map_frame, expected.stamp_ns)
+    assert first.chunks.keys() == expected.chunks.keys()
+    assert [found.id for found in first.objects] == [found.id for found in expected.objects]
+    assert np.array_equal(loaded.anchors(), mapper.anchors())
+    assert np.array_equal(whole(loaded).mesh.vertices, whole(mapper).mesh.vertices)
+    assert np.array_equal(loaded.grid().cells, mapper.grid().cells)
+
+
+def test_mapping_resumes_with_the_same_ids_after_odometry_and_the_clock_restart(mapper, saved):
+    restart = mapping.motion(3, -2, yaw=2)
+    later = [mapping.misplaced(f, restart, rigid.invert(restart)) for f in frames(slide(6, -0.6))]
+    loaded = feed(Mapper.load(saved, SETTINGS), later, SCENE)
+    assert [id_of(loaded, box) for box in SCENE.boxes] == [id_of(mapper, b) for b in SCENE.boxes]
+    assert mapping.on_surface(whole(loaded).mesh.vertices) > 0.98
+    assert loaded.stats()["keyframes"] == 12
+
+
+def test_keyframes_that_had_no_surfels_yet_get_them_after_loading(tmp_path):
+    early = Mapper(SETTINGS)
+    early.add_frame(frames(slide(1))[0])
+    early.save(tmp_path / "map.osplat")
+    loaded = feed(Mapper.load(tmp_path / "map.osplat", SETTINGS), [])
+    assert len(loaded.anchors()) == len(feed(early, []).anchors()) > 0
+
+
+def test_frames_in_another_map_frame_are_refused_with_both_names(mapper, saved):
+    loaded = Mapper.load(saved, SETTINGS)
+    with pytest.raises(UserError, match=r"'map'.*'world'"):
+        loaded.add_frame(replace(frames(slide(1))[0], map_frame="world"))
+    assert np.array_equal(feed(loaded, []).anchors(), mapper.anchors())
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: b"", "not an objectsplat map"),
+        (lambda data: b"ply\nformat ascii 1.0\n", "not an objectsplat map"),
+        (lambda data: data[:8] + struct.pack("<I", 2) + data[12:], "version 2"),
+        (lambda data: data[:12], "cut off"),
+        (lambda data: data[: len(data) // 2], "cut off"),
+        (lambda data: data[:-1], "cut off"),
+        (lambda data: data[:16] + b"\xff" * 4 + data[20:], "impossible size"),
+        (lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:], "checksum"),
+    ],
+)
+def test_a_damaged_or_foreign_file_is_refused_with_the_cause(saved, spoil, message):
+    saved.write_bytes(spoil(saved.read_bytes()))
+    with pytest.raises(UserError, match=message):
+        Mapper.load(saved, SETTINGS)
+
+
+def test_any_changed_byte_is_noticed(tmp_path):
+    rng, good = np.random.default_rng(0), FIXTURE.read_bytes()
+    for index in [*range(30), *range(-30, 0, 3), *rng.integers(len(good), size=10)]:
+        data = bytearray(good)
+        data[index] ^= 1 << rng.integers(8)
+        (tmp_path / "map.osplat").write_bytes(data)
+        with pytest.raises(UserError):
+            Mapper.load(tmp_path / "map.osplat", SETTINGS)
+
+
+def test_a_malformed_page_with_a_right_checksum_is_refused(saved):
+    spoiled = Mapper.load(saved, SETTINGS)
+    key = spoiled.pages.keys("evidence")[0]
+    page = spoiled.pages.get(key)
+    spoiled.pages.put(key, page | {"blocks": page["blocks"][:0]})
+    spoiled.save(saved)
+    with pytest.raises(UserError, match="malformed"):
+        Mapper.load(saved, SETTINGS)
+
+
+def test_a_missing_file_and_a_folder_are_named(mapper, tmp_path):
+    with pytest.raises(UserError, match=r"absent\.osplat: No such file"):
+        Mapper.load(tmp_path / "absent.osplat", SETTINGS)
+    with pytest.raises(UserError, match="Is a directory"):
+        mapper.save(tmp_path)
+
+
+def test_a_write_that_runs_out_of_space_leaves_the_earlier_file(mapper, saved):
+    earlier, limits = saved.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) // 2, limits[1]))
+    try:
+        with pytest.raises(UserError, match="File too large"):
+            mapper.save(saved)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert saved.read_bytes() == earlier and list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_kill_during_a_save_leaves_the_earlier_file(mapper, saved):
+    earlier = saved.read_bytes()
+    script = """
+import os, signal, sys
+from objectsplat_ros.storage.map_file import write_map
+class Dying:
+    def packed(self):
+        yield ("layer", 0, 0, 0), bytes(10**7)
+        os.kill(os.getpid(), signal.SIGKILL)
+write_map(sys.argv[1], {}, Dying())
+"""
+    ended = subprocess.run([sys.executable, "-c", script, saved], cwd=Path(__file__).parents[2])
+    assert ended.returncode == -signal.SIGKILL
+    assert saved.read_bytes() == earlier and len(list(saved.parent.iterdir())) == 2
+    mapper.save(saved)
+    assert saved.read_bytes() == earlier and list(saved.parent.iterdir()) == [saved]
+
+
+def test_two_savers_do_not_mix_their_bytes(mapper, saved):
+    with open(f"{saved}.partial", "wb") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        with pytest.raises(UserError, match="Another process"):
+            mapper.save(saved)
+
+
+def test_a_version_1_file_still_loads_and_resumes():
+    loaded = Mapper.load(FIXTURE, SETTINGS)
+    assert loaded.settings.map.voxel_m == 0.1
+    ids = [id_of(loaded, box) for box in SCENE.boxes]
+    assert len({0, *ids}) == 3
+    assert list(loaded.edits.recolored) == ids[:1]
+    assert mapping.on_surface(whole(loaded).mesh.vertices, within_m=0.1) > 0.95
+    assert (loaded.grid().cells == 0).any()
+    feed(loaded, frames(slide(3)), SCENE).finish()
+    assert [id_of(loaded, box) for box in SCENE.boxes] == ids
