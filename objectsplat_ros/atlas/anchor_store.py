@@ -127,6 +127,6 @@ def _within(cells: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Which anchors differ in any field before the votes, which come last."""
-    shown = ANCHOR.fields["vote_ids"][1]
+    shown = ANCHOR.itemsize - ANCHOR["vote_ids"].itemsize - ANCHOR["vote_weights"].itemsize
     a, b = (anchors.view(np.uint8).reshape(len(anchors), -1) for anchors in (first, second))
     return (a[:, :shown] != b[:, :shown]).any(axis=1)

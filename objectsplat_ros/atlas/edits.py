@@ -13,6 +13,8 @@ from objectsplat_ros.atlas.tiles import Tile
 
 
 class Edits:
+    """Reads like an AnchorStore, so that planners see the edited map."""
+
     def __init__(self, store: AnchorStore) -> None:
         self.removed: set[int] = set()
         self.recolored: dict[int, tuple[int, ...]] = {}

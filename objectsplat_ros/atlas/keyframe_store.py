@@ -154,11 +154,9 @@ class KeyframeStore:
 
     def restore(self, table: np.ndarray) -> None:
         for row in table.astype(ENTRY, casting="no"):
-            values = {
-                name: row[name] if row[name].ndim else row[name].item() for name in ENTRY.names
-            }
-            width, height, *lens = values["camera"].tolist()
-            entry = Entry(**values | {"camera": Pinhole(int(width), int(height), *lens)})
+            number, stamp_ns, camera, *rest = row.tolist()
+            width, height, *lens = camera.tolist()
+            entry = Entry(number, stamp_ns, Pinhole(int(width), int(height), *lens), *rest)
             if _key(entry) not in self._pages:
                 raise ValueError(f"keyframe {entry.number} has no images")
             self.register(entry)

@@ -131,7 +131,7 @@ class Placement:
 
     def _move(self, entries: Sequence[Entry], poses: np.ndarray, tolerance_m: float) -> None:
         old = np.stack([entry.world_from_camera for entry in entries])
-        for index in np.flatnonzero(gap_m(old, poses, self._lever_m) > tolerance_m):
+        for index in np.flatnonzero(gap_m(old, poses, self._lever_m) > tolerance_m).tolist():
             entry, before = entries[index], self._store.tiles(entries[index])
             self._store.move(entry, poses[index])
             if entry.measured:

@@ -83,9 +83,9 @@ class Volume:
                 continue
             corner = np.array(tile) * self.side
             world_from_index[:3, 3] = (corner + 0.5) * self.voxel_m
+            voxels = page["slots"], page["blocks"], camera_from_world @ world_from_index
             low, high = fusion.fuse_tile(
-                *(page["slots"], page["blocks"], camera_from_world @ world_from_index),
-                *(self.voxel_m, lens, pixels, color, far_m, self.max_weight, scan.survival),
+                *voxels, self.voxel_m, lens, pixels, color, far_m, self.max_weight, scan.survival
             )
             if high[0] >= 0:
                 self._pages.put(key, page)

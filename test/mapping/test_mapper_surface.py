@@ -141,13 +141,11 @@ def test_a_box_that_is_only_hidden_stays(reference):
 def test_ignored_pixels_add_nothing_and_clear_nothing(reference, false_depth_m):
     ignore = np.zeros((CAMERA.height, CAMERA.width), bool)
     ignore[30:, 10:70] = True
-    spoiled = [
-        replace(f, depth_m=np.where(ignore, false_depth_m, f.depth_m), ignore=ignore)
-        for f in frames(slide(), first=20)
-    ]
+    masked = [replace(frame, ignore=ignore) for frame in frames(slide(), first=20)]
+    spoiled = [replace(f, depth_m=np.where(ignore, false_depth_m, f.depth_m)) for f in masked]
     mapper = mapped(frames(slide()) + spoiled)
     vertices = whole(mapper).mesh.vertices
-    assert on_surface(vertices, within_m=0.15) == 1
+    assert np.array_equal(vertices, whole(mapped(frames(slide()) + masked)).mesh.vertices)
     assert covered(reference.mesh.vertices, vertices) > 0.999
     assert not mapper.distances(np.array([[2.6, 0.5, 0.5]]))[2].any()
 
