@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import cKDTree
 
 from objectsplat_ros.atlas.anchor_store import AnchorStore
+from objectsplat_ros.atlas.edits import Edits
 from objectsplat_ros.atlas.tiles import TILE, as_tiles, group_by_tile
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.splat.anchors import normals_of
@@ -39,7 +40,12 @@ def _check_count(count: int) -> None:
 
 class Distances:
     def __init__(
-        self, pages: Pages, anchors: AnchorStore, free: FreeSpace, voxel_m: float, max_m: float
+        self,
+        pages: Pages,
+        anchors: AnchorStore | Edits,
+        free: FreeSpace,
+        voxel_m: float,
+        max_m: float,
     ) -> None:
         self._pages, self._anchors, self._free = pages, anchors, free
         self._voxel_m, self._max_m = voxel_m, max_m

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from objectsplat_ros.atlas.anchor_store import AnchorStore
+from objectsplat_ros.atlas.edits import Edits
 from objectsplat_ros.atlas.tiles import TILE
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.settings.planning import PlanningSettings
@@ -30,7 +31,7 @@ class Occupancy:
         self,
         settings: PlanningSettings,
         pages: Pages,
-        anchors: AnchorStore,
+        anchors: AnchorStore | Edits,
         free: FreeSpace,
         voxel_m: float,
     ) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from objectsplat_ros.atlas.anchor_store import AnchorStore
+from objectsplat_ros.atlas.edits import Edits
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.atlas.tiles import Tile
 from objectsplat_ros.settings.planning import PlanningSettings
@@ -22,7 +23,7 @@ class Planning:
         self,
         settings: PlanningSettings,
         pages: Pages,
-        anchors: AnchorStore,
+        anchors: AnchorStore | Edits,
         voxel_m: float,
         max_range_m: float,
     ) -> None:
