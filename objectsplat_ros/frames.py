@@ -6,6 +6,9 @@ import numpy as np
 
 from objectsplat_ros.camera import Pinhole
 
+Window = tuple[float, float, float, float]  # left, top, right and bottom, as shares of an image
+WHOLE_VIEW: Window = (0.0, 0.0, 1.0, 1.0)
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -43,6 +46,7 @@ class MaskRequest:
     color: np.ndarray  # [H, W, 3] uint8 RGB
     known_ids: np.ndarray  # [h, w] uint32 ids rendered from the map; 0 = unlabelled
     wanted_embeddings: tuple[int, ...] = ()  # ids for which this is one of the best views
+    window: Window = WHOLE_VIEW  # the part to segment; the masks still span the whole image
 
 
 @dataclass(frozen=True)

@@ -54,4 +54,4 @@ def mean_ious(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[float, fl
 def _band(mask: np.ndarray) -> np.ndarray:
     width_px = max(round(BAND_SHARE * np.hypot(*mask.shape)), 1)
     kernel = np.ones((2 * width_px + 1,) * 2, np.uint8)
-    return mask & (cv2.erode(mask.astype(np.uint8), kernel, borderValue=0) == 0)
+    return mask & (cv2.erode(mask.astype(np.uint8), kernel, borderValue=(0,)) == 0)

@@ -7,7 +7,7 @@ import numpy as np
 MIN_ANCHORS = 3  # fewer neither found an object nor recognise one
 _MIN_IOU = 0.2
 _MIN_SUPPORT = 0.08  # of a mask's anchors; less is a neighbour's outline bleeding in
-_INSIDE = 0.65
+_INSIDE = 0.55
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from objectsplat_ros.snapshot import IdChange
 
 _REMEMBERED_KEYFRAMES = 128
 _MIN_JOINED_VIEWS = 2  # one frame's mask is never enough to merge
-_DOUBT = 2.0  # how far views that join two objects must outweigh those that part them
 
 
 class Note(NamedTuple):
@@ -77,7 +76,7 @@ class Identities:
         views = [(a.mask == b.mask, min(a.weight, b.weight)) for a, b in self._met(first, second)]
         joined = [weight for same, weight in views if same]
         parted = sum(weight for same, weight in views if not same)
-        return len(joined) >= _MIN_JOINED_VIEWS and sum(joined) > _DOUBT * parted
+        return len(joined) >= _MIN_JOINED_VIEWS and sum(joined) > parted
 
     def may_be_duplicates(self, first: int, second: int) -> bool:
         """Two admitted ids that no view ever showed side by side."""

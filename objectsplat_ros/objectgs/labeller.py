@@ -1,7 +1,7 @@
 """ObjectGS online: masks in; ids on anchors, and objects with boxes and names, out."""
 
-from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,8 +9,8 @@ import torch
 from objectsplat_ros.atlas.anchor_store import AnchorStore, select
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.atlas.tiles import Tile
-from objectsplat_ros.frames import MaskRequest, Masks
-from objectsplat_ros.objectgs import room_masks, slivers, structure, voting
+from objectsplat_ros.frames import WHOLE_VIEW, MaskRequest, Masks, Window
+from objectsplat_ros.objectgs import attention, room_masks, slivers, structure, voting
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
 from objectsplat_ros.objectgs.association import MIN_ANCHORS
 from objectsplat_ros.objectgs.catalog import Catalog
@@ -24,7 +24,7 @@ from objectsplat_ros.snapshot import IdChange, MapObject
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.refine import refine
 
-_MIN_WANTING = 0.3  # share of the view that makes a keyframe worth segmenting
+_MAX_REQUESTS = 64
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
 _SETTLING_KEYFRAMES = 24
 _SHARPENING_STEPS = 2
@@ -39,7 +39,7 @@ class Labeller:
         self._tracker = Tracker(store, self._catalog, self._appearances, settings.voting)
         self._identities = self._tracker.identities
         self._namer = Namer(Vocabulary(settings), self._appearances)
-        self._requested: deque[int] = deque(maxlen=64)  # keyframe numbers
+        self._requested: dict[int, Window] = {}  # by keyframe number
         self._unsettled: dict[int, int] = {}  # id -> the last keyframe in which SAM outlined it
 
     def request(self, keyframe: Keyframe, color: np.ndarray) -> MaskRequest | None:
@@ -48,25 +48,32 @@ class Labeller:
         if len(sighting.index) < MIN_ANCHORS:
             return None
         votes = anchors["vote_weights"][sighting.index].sum(axis=1)
-        # A view from afar counts for little against one from near by.
-        wanting = np.mean(votes < self._settings.views * sighting.weights)
-        recent = self._requested and abs(keyframe.number - self._requested[-1]) < _MAX_SKIPPED
-        if wanting < _MIN_WANTING and recent:
+        window = attention.choose_window(sighting, votes, self._settings.views)
+        if not window and any(abs(keyframe.number - n) < _MAX_SKIPPED for n in self._requested):
             return None
-        self._requested.append(keyframe.number)
+        self._requested[keyframe.number] = window = window or WHOLE_VIEW
+        if len(self._requested) > _MAX_REQUESTS:
+            del self._requested[next(iter(self._requested))]
         anchors["label"] *= voting.is_firm(anchors)
         camera = keyframe.camera.with_area(128 * 128)
         known_ids = render_ids(anchors, camera, keyframe.world_from_camera, self._device)
         gains = {i: self._appearances.gain(i, q) for i, q in self._nameable(known_ids).items()}
         wanted = sorted((i for i in gains if gains[i] > 0), key=lambda i: -gains[i])
-        return MaskRequest(keyframe.stamp_ns, color, known_ids, tuple(wanted))
+        return MaskRequest(keyframe.stamp_ns, color, known_ids, tuple(wanted), window)
 
     def add_masks(self, keyframe: Keyframe, masks: Masks) -> None:
         """Match the masks with the map's ids, vote, and set `keyframe.ids`."""
         # Only our own segmenter's masks are corrected; others are their maker's judgement.
         from_sam = keyframe.number in self._requested
-        numbers, image = _compact(masks.numbers, keyframe)
-        anchors, sighting = self._look(keyframe)
+        window = self._requested.get(keyframe.number, WHOLE_VIEW)
+        view = replace(keyframe, usable=np.zeros_like(keyframe.usable))
+        pixels = attention.pixels_of(window, view.usable.shape)
+        view.usable[pixels] = keyframe.usable[pixels]
+        numbers, image = _compact(masks.numbers, view)
+        anchors, sighting = self._look(view)
+        sighting = replace(
+            sighting, weights=np.minimum(sighting.weights / (window[2] - window[0]), 1)
+        )
         seen = select(anchors, sighting.index)
         planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
         regions = room_masks.cover_planes(sighting.sample(image), planes, len(numbers))

@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
-from objectsplat_ros.frames import MaskRequest, Masks
+from objectsplat_ros.frames import MaskRequest, Masks, Window
 from objectsplat_ros.objectgs.appearance import view_qualities
 from objectsplat_ros.objectgs.association import Overlap
+from objectsplat_ros.objectgs.attention import pixels_of
 from objectsplat_ros.objectgs.prompting import segment_image
 from objectsplat_ros.objectgs.sam import Sam
 from objectsplat_ros.objectgs.sighting import resize_ids
@@ -20,12 +21,25 @@ class Segmenter:
         self._tower = ImageTower(settings.name_model, device) if settings.naming else None
 
     def segment(self, request: MaskRequest) -> Masks:
-        numbers = segment_image(self._sam, request.color, request.known_ids, self._settings.prompts)
+        color, known_ids = (
+            image[pixels_of(request.window, image.shape)]
+            for image in (request.color, request.known_ids)
+        )
+        part = segment_image(self._sam, color, known_ids, self._settings.prompts)
+        numbers = _within_whole_view(part, request.window)
         chosen = _worth_embedding(numbers, request)[: self._settings.crops]
         if self._tower is None or not chosen:
             return Masks(request.stamp_ns, numbers)
         vectors = self._tower.embed([crop(request.color, numbers == number) for number in chosen])
         return Masks(request.stamp_ns, numbers, embeddings=dict(zip(chosen, vectors, strict=True)))
+
+
+def _within_whole_view(part: np.ndarray, window: Window) -> np.ndarray:
+    side_px = round(len(part) / (window[2] - window[0]))
+    numbers = np.zeros((side_px, side_px), np.int32)
+    pixels = pixels_of(window, numbers.shape)
+    numbers[pixels] = resize_ids(part, *numbers[pixels].shape[::-1])
+    return numbers
 
 
 def _worth_embedding(numbers: np.ndarray, request: MaskRequest) -> list[int]:
@@ -38,7 +52,8 @@ def _worth_embedding(numbers: np.ndarray, request: MaskRequest) -> list[int]:
     fitting = {int(overlap.ids[k]): int(m) for m, k in zip(*np.nonzero(iou > 0.5), strict=True)}
     wanted = [fitting[i] for i in request.wanted_embeddings if i in fitting]
     unknown = overlap.counts.sum(axis=1) < 0.3 * sizes
-    unknown[numbers[[0, -1]]] = unknown[numbers[:, [0, -1]]] = False
+    part = numbers[pixels_of(request.window, numbers.shape)]
+    unknown[part[[1, -2]]] = unknown[part[:, [1, -2]]] = False
     qualities = view_qualities(numbers)
     new = [number for number in qualities if unknown[number]]
     return wanted + sorted(new, key=lambda number: -qualities[number])

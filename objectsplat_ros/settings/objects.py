@@ -20,10 +20,10 @@ class ObjectSettings:
         realtime=0.0,
     )
     views: float = setting(
-        4.0,
+        6.0,
         "Segmented views that each surface should get; more is slower and more accurate.",
         limits=(1.0, 20.0),
-        realtime=1.5,
+        realtime=2.0,
     )
     mask_px: int = setting(
         512, "Image size for SAM. 1024 is sharper and five times the work.", limits=(256, 1024)

@@ -189,9 +189,20 @@ def test_well_known_views_are_not_sent_to_the_segmenter():
         if request := feed(mapper, [frame]).mask_request():
             mapper.add_masks(masks_of(frame, DINING))
             asked.append(request)
-    assert 2 <= len(asked) <= 3
+    assert 2 <= len(asked) <= 4
     assert not asked[0].known_ids.any() and (asked[1].known_ids > 0).mean() > 0.9
     assert shown_ids(mapper)[TABLE.id] in asked[1].wanted_embeddings
+
+
+def test_once_the_foreground_is_known_a_distant_part_gets_a_close_up():
+    near_wall = Box((-0.9, -0.1, 0.01), (-0.8, 1.5, 2.4), 11)
+    scene = Scene(Box((-2.01, -1.51, 0.01), (4.01, 1.51, 2.41)), (near_wall,))
+    mapper, windows = Mapper(settings(objects__views=4)), []
+    for frame in frames([look_at((-1.7, 0, 1.2), (2, 0, 1.2))] * 4, scene):
+        if request := feed(mapper, [frame]).mask_request():
+            mapper.add_masks(masks_of(frame, scene))
+            windows.append(request.window)
+    assert any(left >= 0.4 and right - left < 0.5 for left, _, right, _ in windows)
 
 
 def test_empty_masks_and_masks_of_nothing_change_nothing():

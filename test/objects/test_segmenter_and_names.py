@@ -43,7 +43,8 @@ def test_sam_finds_the_boxes_and_embeds_what_the_map_asks_for(segmenter):
     ids = mapper.render(camera, slide(3)[1])[2]
     assert (instance_ious(ids, truth * np.isin(truth, (2, 5, 7, 8)))[0] > 0.8).all()
 
-    masks = segmenter.segment(MaskRequest(5, request.color, truth, wanted_embeddings=(8,)))
+    masks = segmenter.segment(MaskRequest(5, request.color, truth, (8,), (0.0, 0.2, 0.6, 0.8)))
+    assert not masks.numbers[:, -len(masks.numbers) // 3 :].any()
     ((number, embedding),) = masks.embeddings.items()
     assert (resize_ids(masks.numbers, 320, 240)[truth == 8] == number).mean() > 0.8
     assert masks.stamp_ns == 5 and np.linalg.norm(embedding) == pytest.approx(1, abs=1e-3)

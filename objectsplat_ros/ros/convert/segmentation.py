@@ -12,7 +12,7 @@ from objectsplat_ros.srv import Segment
 
 
 def request_message(request: MaskRequest) -> Segment.Request:
-    message = Segment.Request(stamp_ns=int(request.stamp_ns))
+    message = Segment.Request(stamp_ns=int(request.stamp_ns), window=list(request.window))
     bgr = cv2.cvtColor(request.color, cv2.COLOR_RGB2BGR)
     fill(message.color, cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1])
     fill(message.known_ids, _encode_ids(request.known_ids))
@@ -23,7 +23,11 @@ def request_message(request: MaskRequest) -> Segment.Request:
 def read_request(message: Segment.Request) -> MaskRequest:
     color = cv2.cvtColor(_decode(message.color, channels=3), cv2.COLOR_BGR2RGB)
     known_ids = _decode(message.known_ids, channels=4).view("<u4")[..., 0]
-    return MaskRequest(message.stamp_ns, color, known_ids, tuple(message.wanted_embeddings))
+    left, top, right, bottom = map(float, message.window)
+    if not (0 <= left <= right - 0.1 <= 0.9 and 0 <= top <= bottom - 0.1 <= 0.9):
+        raise UserError("The window is not a part of the image. Send 0, 0, 1, 1 for all of it.")
+    wanted = tuple(message.wanted_embeddings)
+    return MaskRequest(message.stamp_ns, color, known_ids, wanted, (left, top, right, bottom))
 
 
 def fill_response(response: Segment.Response, masks: Masks) -> None:
