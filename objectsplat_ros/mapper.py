@@ -35,7 +35,7 @@ class Mapper(Atlas):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, choose_device(settings.device))
         self._quicksplat = QuickSplat(settings.splat, settings.map.voxel_m, self.device)
-        self._stereo: Stereo | None = None  # loaded on use: a depth camera never needs it
+        self._stereo = Stereo(settings.stereo)
         self._masks = MaskQueue()
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self.waiting_for_motion = False
@@ -60,7 +60,6 @@ class Mapper(Atlas):
             self.waiting_for_motion = False
             return [keyframe]
         with self._stage("stereo"):
-            self._stereo = self._stereo or Stereo(self.settings.stereo, self.device)
             measured = self._stereo.add(keyframe)
         self.waiting_for_motion = self._stereo.waiting_for_motion or not keyframe.usable.any()
         return measured
@@ -110,10 +109,9 @@ class Mapper(Atlas):
 
     def flush(self, effort: float = 1.0) -> None:
         """Map everything that waits for later frames, as when the camera has paused."""
-        if self._stereo is not None:
-            with self._stage("stereo"):
-                measured = self._stereo.flush()
-            self._add_evidence(measured)
+        with self._stage("stereo"):
+            measured = self._stereo.flush()
+        self._add_evidence(measured)
         while self.placement.stale:
             self._rebuild(effort)
         while self.unsolved:
@@ -160,8 +158,7 @@ class Mapper(Atlas):
         """The next frame starts a new run, whose odometry and clock may have restarted."""
         self.flush()
         self.placement.interrupt()
-        if self._stereo is not None:
-            self._stereo.reset()
+        self._stereo.reset()
 
     def reset(self) -> None:
         """Forget the map. The next snapshot announces its chunks as emptied."""
@@ -170,8 +167,7 @@ class Mapper(Atlas):
         super().__init__(self.settings, self.device)
         self.chunks.take_over(chunks)
         self._masks, self.waiting_for_motion = MaskQueue(), False
-        if self._stereo is not None:
-            self._stereo.reset()
+        self._stereo.reset()
 
     def save(self, path: Path) -> None:
         """All but the few keyframes that still wait for stereo; `flush` first to have those."""
@@ -182,7 +178,7 @@ class Mapper(Atlas):
         return saving.load(Path(path), settings, cls)
 
     def warm_up(self, stereo: bool = True) -> None:
-        """Load networks and compile kernels now, on a map of its own, not on the first frame."""
+        """Compile kernels now, on a map of its own, not on the first frame."""
         rehearsal = Mapper(self.settings)
         for with_depth in (True, False) if stereo else (True,):
             for frame in rehearsal_frames(self.settings.map.voxel_m, with_depth):
@@ -192,7 +188,6 @@ class Mapper(Atlas):
         rehearsal.snapshot()
         rehearsal.grid()
         rehearsal.distances(np.zeros((1, 3)))
-        self._stereo = self._stereo or rehearsal._stereo
 
     def stats(self) -> dict[str, Any]:
         return {

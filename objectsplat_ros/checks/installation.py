@@ -69,7 +69,6 @@ def _models(settings: Settings) -> Iterator[Finding]:
 
     objects = settings.objects
     needed = {
-        settings.stereo.prior_model: settings.stereo.prior,
         objects.mask_model: objects.enabled and not settings.input.masks_topic,
         objects.name_model: objects.enabled and objects.naming,
     }

@@ -22,7 +22,6 @@ def run(args: argparse.Namespace) -> None:
     models = {
         "objects.mask_model": settings.objects.mask_model,
         "objects.name_model": settings.objects.name_model,
-        "stereo.prior_model": settings.stereo.prior_model,
     }
     for setting, name in models.items():
         if Path(name).is_dir():

@@ -1,11 +1,10 @@
-"""Train the stereo network and QuickSplat's networks, or fine-tune them on your RGB-D bags."""
+"""Train QuickSplat's networks, or fine-tune them on your RGB-D bags."""
 
 import argparse
 from pathlib import Path
 
 STAGES = {
     "rooms": "Generate rooms into OUT/rooms, or cut them from bags with --bag.",
-    "stereo": "Train the stereo network on OUT/rooms.",
     "regions": "Run stereo over OUT/rooms and write what it measures to OUT/regions.",
     "initializer": "Train the initializer on OUT/regions.",
     "refiners": "Train the densifier, the optimizer and the decoder on OUT/regions.",
@@ -36,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fine-tune", action="store_true", help="start from the shipped weights, at a lower rate")
     add("--steps", type=positive, default=20_000, help="for each network (default: 20000)")
     add("--minutes", type=float, default=float("inf"), help="end each network's schedule sooner")
-    add("--batch", type=positive, default=16, help="stereo samples in a step (default: 16)")
     add("--workers", type=natural, default=2, help="processes that prepare data (default: 2)")
     add("--seed", type=natural, default=0, help="also the number of the first generated room")
     add_settings_arguments(parser)

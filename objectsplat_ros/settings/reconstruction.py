@@ -13,13 +13,7 @@ class StereoSettings:
     delay: int = setting(
         4, "Later keyframes that a keyframe waits for before stereo.", limits=(0, 8), realtime=2
     )
-    prior: bool = setting(
-        True, "Guide stereo with DINOv2 features, which helps on blank surfaces.", realtime=False
-    )
-    prior_model: str = setting("facebook/dinov2-small", "Hub name or folder of DINOv2-small.")
-    weights: str = setting(
-        "", "Folder with your own stereo.safetensors; empty uses the shipped one."
-    )
+    planes: int = setting(96, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64)
 
 
 @dataclass(frozen=True)

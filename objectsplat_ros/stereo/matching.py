@@ -1,91 +1,78 @@
-"""Feature correlation between a reference view and its sources, at given depths."""
+"""One keyframe against its sources: a cost volume, and the depth that fits it smoothly."""
 
 from dataclasses import dataclass
 
-import torch
-from torch.nn.functional import grid_sample, pad
+import cv2
+import numpy as np
 
-from objectsplat_ros.stereo.matching_cpu import GROUP, correlate_views
+from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.stereo.aggregation import aggregate
+from objectsplat_ros.stereo.sweep import sweep_costs
+
+NOISE = 0.05  # grey levels squared; low, so that the faintest shading still votes
+FULL_TRUST_RAD = 0.05  # a source with less parallax than this counts for less
+STEP, JUMP, EDGE = 24.0, 5.0, 8.0  # STEP is divided by the number of planes
+GOOD_COST, GOOD_CONTRAST = 0.35, 0.2
 
 
 @dataclass(frozen=True)
-class Rig:
-    """A batch of reference views with their sources. Lengths are in units of the near plane."""
+class Match:
+    """At half the keyframe's resolution. Plane k lies at inverse depth (k + 1) * spacing."""
 
-    lens: torch.Tensor  # [B, 4] fx, fy, cx, cy, for an image that spans -1 to 1 both ways
-    source_from_reference: torch.Tensor  # [B, V, 4, 4]
-    present: torch.Tensor  # [B, V] 1 for a source, 0 for padding
-    up: torch.Tensor  # [B, 3] against gravity, in the reference's frame
-
-    def rays(self, height: int, width: int) -> torch.Tensor:
-        """[B, 3, H, W] with z = 1."""
-        fx, fy, cx, cy = self.lens[:, :, None, None].unbind(1)
-        x = (torch.arange(width, device=fx.device) * 2 + 1) / width - 1
-        y = (torch.arange(height, device=fx.device)[:, None] * 2 + 1) / height - 1
-        x, y = torch.broadcast_tensors((x - cx) / fx, (y - cy) / fy)
-        return torch.stack([x, y, torch.ones_like(x)], 1)
-
-    def rise(self, height: int, width: int) -> torch.Tensor:
-        """[B, 1, H, W] height gained along each ray for one unit of depth."""
-        return (self.rays(height, width) * self.up[:, :, None, None]).sum(1, keepdim=True)
-
-    def epipolar_lines(self, height: int, width: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """A pixel at inverse depth r is seen in a source at start + r * step, homogeneous.
-
-        Returns start [B, V, 3, H, W] and step [B, V, 3].
-        """
-        fx, fy, cx, cy = self.lens[:, :, None, None].unbind(1)
-        x, y, z = self.source_from_reference[:, :, :3].unbind(2)
-        projection = torch.stack([fx * x + cx * z, fy * y + cy * z, z], 2)
-        rays = self.rays(height, width)[:, None, None]
-        return (projection[..., :3, None, None] * rays).sum(3), projection[..., 3]
-
-    def parallax(self, height: int, width: int) -> torch.Tensor:
-        """[B, V, H, W] the part of each baseline that lies across the ray."""
-        pose = self.source_from_reference
-        centre = -(pose[..., :3, :3] * pose[..., :3, 3:]).sum(2)[..., None, None]
-        rays = self.rays(height, width)[:, None]
-        along = (centre * rays).sum(2) ** 2 / (rays * rays).sum(2)
-        return ((centre * centre).sum(2) - along).clamp_min(0).sqrt()
+    camera: Pinhole
+    grey: np.ndarray  # [h, w]
+    costs: np.ndarray  # [h, w, planes]
+    spacing: float
+    inverse_depth: np.ndarray  # [h, w]
+    per_pixel: np.ndarray  # [h, w] the inverse depth that one pixel of mismatch amounts to
+    distinct: np.ndarray  # [h, w] bool: the pixel's own texture decides its depth
 
 
-def correlate(
-    features: torch.Tensor, rig: Rig, inverse_depth: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Match features [B, 1 + V, C, H, W], reference first, at inverse depths [B, D, H, W].
+def grey_of(keyframe: Keyframe) -> np.ndarray:
+    """About zero, which keeps sums of squares exact. Ignored pixels have no texture to match."""
+    return (keyframe.color @ np.array([0.3, 0.5, 0.2], np.float32) - 128) * keyframe.usable
 
-    Returns scores [B, V, groups, D, H, W], zero where the source does not see the point,
-    and where it does [B, V, D, H, W].
-    """
-    batch, _, channels, height, width = features.shape
-    groups = channels // GROUP
-    start, step = rig.epipolar_lines(height, width)
-    if batch == 1 and not features.is_cuda and not features.requires_grad and rig.present.all():
-        scores = torch.empty(start.shape[1], groups, *inverse_depth.shape[1:])
-        seen = torch.empty(start.shape[1], *inverse_depth.shape[1:], dtype=torch.bool)
-        inputs = pad(features.movedim(2, -1), (0, 0, 1, 1, 1, 1)), start, step, inverse_depth
-        correlate_views(*(x[0].contiguous().numpy() for x in inputs), scores.numpy(), seen.numpy())
-        return scores[None], seen[None]
-    pixel = torch.addcmul(
-        start[:, :, :, None], step[..., None, None, None], inverse_depth[:, None, None]
+
+def match(
+    camera: Pinhole,
+    grey: np.ndarray,
+    sources: np.ndarray,  # [V, H, W] grey
+    sources_from_reference: np.ndarray,  # [V, 4, 4]
+    near_m: float,
+    typical_m: float,
+    planes: int,
+) -> Match:
+    turns, shifts = sources_from_reference[:, :3, :3], sources_from_reference[:, :3, 3]
+    spacing = 1 / (planes * near_m)
+    homographies = np.tile(camera.matrix @ turns @ np.linalg.inv(camera.matrix), (planes, 1, 1, 1))
+    homographies[..., 2] += (
+        spacing * np.arange(1, planes + 1)[:, None, None] * (shifts @ camera.matrix.T)
     )
-    grid = pixel[:, :, :2] / pixel[:, :, 2:].clamp_min(1e-3)
-    seen = (grid.abs().amax(2) < 1) & (pixel[:, :, 2] > 1e-3)
-    seen &= rig.present[..., None, None, None] > 0
-    grid = torch.where(seen[:, :, None], grid, 2.0).movedim(2, -1)
-    sources = features[:, 1:].flatten(0, 1).float().contiguous()
-    warped = grid_sample(sources, grid.flatten(0, 1).flatten(1, 2), align_corners=False)
-    warped = warped.view(batch, -1, groups, GROUP, *grid.shape[2:5])
-    reference = features[:, 0].float().reshape(batch, 1, groups, -1, 1, height, width)
-    return (warped * reference).sum(3), seen
+
+    half = camera.resized(camera.width // 2, camera.height // 2)
+    across_m = _baselines_across(half, -np.einsum("vij,vi->vj", turns, shifts))
+    trust = np.minimum(across_m / np.float32(typical_m * FULL_TRUST_RAD), 1)
+    costs = sweep_costs(grey, sources, homographies.astype(np.float32), trust, NOISE)
+    typical_cost = costs.mean(0)
+    costs = cv2.transpose(costs.reshape(planes, -1)).reshape(half.height, half.width, planes)
+
+    small = cv2.resize(grey, (half.width, half.height), interpolation=cv2.INTER_AREA)
+    total = aggregate(costs, small, STEP / planes, JUMP, EDGE)
+    best = total.argmin(2).clip(1, planes - 2)[..., None]
+    below, here, above = (np.take_along_axis(total, best + k, 2)[..., 0] for k in (-1, 0, 1))
+    shift = np.clip((below - above) / (2 * np.maximum(below + above - 2 * here, 1e-6)), -0.5, 0.5)
+    inverse_depth = ((best[..., 0] + 1 + shift) * spacing).astype(np.float32)
+
+    cost = np.take_along_axis(costs, best, 2)[..., 0]
+    per_pixel = 1 / (np.float32(half.fx) * np.maximum(across_m.max(0), 1e-4))
+    distinct = (cost < GOOD_COST) & (typical_cost - cost > GOOD_CONTRAST)
+    distinct &= per_pixel < 0.4 * inverse_depth
+    return Match(half, small, costs, spacing, inverse_depth, per_pixel, distinct)
 
 
-def pool_views(
-    scores: torch.Tensor, seen: torch.Tensor, trust: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The mean score [B, groups, D, H, W] under weights [B, V, H, W], and its support."""
-    total, weight = torch.zeros_like(scores[:, 0]), torch.zeros_like(scores[:, 0, :1])
-    for score, sees, share in zip(scores.unbind(1), seen.unbind(1), trust.unbind(1), strict=True):
-        total.addcmul_(score, share[:, None, None])
-        weight.addcmul_(sees[:, None].float(), share[:, None, None])
-    return total / (weight + 0.05), torch.tanh(weight / 2)
+def _baselines_across(camera: Pinhole, centres: np.ndarray) -> np.ndarray:
+    """[V, h, w] the part of each baseline that lies across each ray; zero at the epipole."""
+    rays, centres = camera.rays(), centres.astype(np.float32)
+    along = np.einsum("hwi,vi->vhw", rays, centres, order="C") ** 2 / (rays * rays).sum(2)
+    return np.sqrt(np.maximum((centres**2).sum(1)[:, None, None] - along, 0))

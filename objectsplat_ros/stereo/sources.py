@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from objectsplat_ros import rigid
 from objectsplat_ros.camera import Pinhole
 
 BEST_ANGLE_RAD = np.radians(9)
@@ -14,7 +13,7 @@ def choose_sources(
 ) -> list[int]:
     """Indices of up to `count` of the poses [N, 4, 4] that together triangulate the whole view."""
     rays = camera.resized(8, 6).rays().reshape(-1, 3)
-    points = np.vstack([rays * typical_depth_m * factor for factor in (0.7, 1.4)])
+    points = np.vstack([rays * typical_depth_m * factor for factor in (0.7, 1.2, 2.2)])
     turns, shifts = sources_from_reference[:, :3, :3], sources_from_reference[:, None, :3, 3]
     in_source = points @ turns.transpose(0, 2, 1) + shifts
     seen = camera.project(in_source.reshape(-1, 3))[2].reshape(-1, len(points))
@@ -39,19 +38,3 @@ def choose_sources(
         novelty *= 1 - 0.6 * np.exp(-((apart / 0.04) ** 2))
         novelty[best] = 0
     return chosen
-
-
-def rig_arrays(
-    camera: Pinhole, world_from_reference: np.ndarray, relative: np.ndarray, near_m: float
-) -> dict[str, np.ndarray]:
-    """One unbatched Rig's fields, from source_from_reference poses [V, 4, 4] in metres."""
-    unit = camera.resized(2, 2)
-    scaled = relative.copy()
-    scaled[:, :3, 3] /= near_m
-    fields = {
-        "lens": np.array([unit.fx, unit.fy, unit.cx - 0.5, unit.cy - 0.5]),
-        "source_from_reference": scaled,
-        "present": np.ones(len(relative)),
-        "up": rigid.invert(world_from_reference)[:3, 2],
-    }
-    return {name: value.astype(np.float32) for name, value in fields.items()}

@@ -14,7 +14,7 @@ from objectsplat_ros.synthetic.sequence import generate
 from objectsplat_ros.training.rooms import SIZE, Room, numbered
 
 
-LIGHT_PATHS = {"cpu": 4, "cuda": 12}  # for each pixel
+LIGHT_PATHS = {"cpu": 2, "cuda": 6}  # for each pixel
 
 
 def one_thread(_worker: int = 0) -> None:

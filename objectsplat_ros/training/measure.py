@@ -1,7 +1,6 @@
 """Turns a room into regions as the mapper meets them, with our stereo's holes and errors."""
 
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +25,6 @@ OLDER_VIEWS = 3
 SENSOR_SHARE = 0.1
 
 
-@cache
-def _stereo(settings: StereoSettings, device: str) -> Stereo:
-    return Stereo(settings, torch.device(device))
-
-
 def _true_keyframes(room: Room) -> list[Keyframe]:
     usable = np.ones(room.depth_m.shape[1:], bool)
     sigma_m = np.full(usable.shape, 0.005, np.float32)
@@ -47,7 +41,6 @@ def _measured(
     room: Room,
     truths: list[Keyframe],
     settings: StereoSettings,
-    device: str,
     rng: np.random.Generator,
 ) -> list[Keyframe]:
     colors, poses = (
@@ -65,8 +58,7 @@ def _measured(
                 depth_m.shape, np.float32
             )
         return keyframes
-    stereo = _stereo(settings, device)
-    stereo.reset()
+    stereo = Stereo(settings)
     done = [
         new for keyframe in keyframes for new in stereo.add(replace(keyframe, from_sensor=False))
     ]
@@ -82,9 +74,7 @@ def _band(surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells, cKDTree(surface["position"] / VOXEL_M).query(cells + 0.5)[1].astype(np.int32)
 
 
-def write_regions(
-    folder: Path, settings: StereoSettings, device: str, seed: int, path: Path
-) -> None:
+def write_regions(folder: Path, settings: StereoSettings, seed: int, path: Path) -> None:
     """Regions are named after their room, so that a held-out room's regions are held out."""
     finished = folder / f"{path.stem}.done"
     if finished.exists():
@@ -92,7 +82,7 @@ def write_regions(
     rng = np.random.default_rng([seed, int(path.stem)])
     room = Room.load(path)
     truths = _true_keyframes(room)
-    keyframes = _measured(room, truths, settings, device, rng)
+    keyframes = _measured(room, truths, settings, rng)
     evidence, true_evidence = (Evidence(Pages(1 << 32), VOXEL_M) for _ in range(2))
     start = 0
     while start < len(keyframes):

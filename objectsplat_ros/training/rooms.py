@@ -10,7 +10,7 @@ from torch.utils.data import get_worker_info
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.errors import UserError
 
-SIZE = (320, 240)  # of every room's images, so that they can share a batch
+SIZE = (320, 240)  # of a room's images
 VALIDATION_EVERY = 25  # every 25th room is held out
 
 

@@ -1,9 +1,7 @@
 """What each stage of `objectsplat train` does. Every stage skips the work that it finds done."""
 
 import argparse
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import torch
 
@@ -11,14 +9,11 @@ from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.quicksplat.networks import Initializer, Refiners
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.stereo.network import StereoNet
-from objectsplat_ros.stereo.prior import Prior
 from objectsplat_ros.training import generate
 from objectsplat_ros.training.fit import Run
 from objectsplat_ros.training.measure import write_regions
 from objectsplat_ros.training.rooms import listed
 from objectsplat_ros.training.splat_stages import train_initializer, train_refiners
-from objectsplat_ros.training.stereo_stage import train_stereo
 from objectsplat_ros.weights import Network, load_weights
 
 RATE, FINE_TUNING_RATE = 4e-3, 5e-4
@@ -51,22 +46,17 @@ class Trainer:
         )
         generate.in_parallel(job, range(args.seed, args.seed + args.rooms), args.workers, "rooms")
 
-    def stereo(self) -> None:
-        prior = Prior(self._settings.stereo.prior_model, self._device)
-        train_stereo(
-            self._start(StereoNet, "stereo"), prior, self._rooms, self._args.batch, self._run
-        )
-
     def regions(self) -> None:
-        stereo = replace(self._settings.stereo, weights=self._weights_folder())
-        job = partial(write_regions, self._regions, stereo, self._device.type, self._args.seed)
+        job = partial(write_regions, self._regions, self._settings.stereo, self._args.seed)
         generate.in_parallel(job, listed(self._rooms), self._args.workers, "regions")
 
     def initializer(self) -> None:
         train_initializer(self._start(Initializer, "initializer"), self._regions, self._run)
 
     def refiners(self) -> None:
-        initializer = load_weights(Initializer(), "initializer", self._weights_folder())
+        out = self._args.out
+        own = (out / "initializer.safetensors").exists()
+        initializer = load_weights(Initializer(), "initializer", str(out) if own else "")
         train_refiners(
             self._start(Refiners, "refiners"),
             initializer.to(self._device),
@@ -77,7 +67,3 @@ class Trainer:
     def _start(self, kind: type[Network], name: str) -> Network:
         torch.manual_seed(self._args.seed)
         return (load_weights(kind(), name) if self._args.fine_tune else kind()).to(self._device)
-
-    def _weights_folder(self) -> str:
-        out: Path = self._args.out
-        return str(out) if any(out.glob("*.safetensors")) else ""
