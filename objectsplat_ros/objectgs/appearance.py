@@ -73,6 +73,10 @@ class Appearances:
         total = np.sum([q * view.astype(np.float32) for q, view in self._views[object_id]], axis=0)
         return total / np.linalg.norm(total)
 
+    def trust(self, object_id: int) -> float:
+        """From 0 to 1: a few small crops make a poor embedding."""
+        return float(np.tanh(sum(quality for quality, _ in self._views[object_id])) ** 0.4)
+
     def role(self, object_id: int) -> tuple[str, float]:
         """The object's part in the room's structure, or "", and the share of views that agree."""
         votes = self.roles.get(object_id) or Counter([""])

@@ -10,7 +10,7 @@ from objectsplat_ros.atlas.anchor_store import AnchorStore, select
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.atlas.tiles import Tile
 from objectsplat_ros.frames import WHOLE_VIEW, MaskRequest, Masks, Window
-from objectsplat_ros.objectgs import attention, room_masks, slivers, structure, voting
+from objectsplat_ros.objectgs import attention, fragments, room_masks, structure, voting
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
 from objectsplat_ros.objectgs.association import MIN_ANCHORS
 from objectsplat_ros.objectgs.catalog import Catalog
@@ -27,6 +27,7 @@ from objectsplat_ros.splat.refine import refine
 _MAX_REQUESTS = 64
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
 _SETTLING_KEYFRAMES = 24
+_MIN_LATE_QUALITY = 0.15
 _SHARPENING_STEPS = 2
 
 
@@ -119,7 +120,10 @@ class Labeller:
                 ids = self.resolve(keyframe.ids)
                 self._vote_late(keyframe, ids)
                 for object_id, quality in self._nameable(ids).items():
-                    if self._lacks_name(object_id) and quality > best.get(object_id, (0,))[0]:
+                    if (
+                        self._lacks_name(object_id)
+                        and quality > best.get(object_id, (_MIN_LATE_QUALITY,))[0]
+                    ):
                         best[object_id] = quality, crop(keyframe.color, ids == object_id)
         if best:
             tower = ImageTower(self._settings.name_model, self._device)
@@ -201,12 +205,16 @@ class Labeller:
         self._store.update(select(seen, late))
 
     def _settle(self, before_keyframe: float) -> None:
-        """Absorb slivers once they are out of view; until then they may be all one sees of more."""
+        """Absorb fragments once out of view; until then they may be all one sees of more."""
         due = [i for i, keyframe in self._unsettled.items() if keyframe < before_keyframe]
         for object_id in sorted(due, key=lambda i: self._catalog.sizes().get(i, 0)):
             del self._unsettled[object_id]
-            if host := slivers.host_of(object_id, self._store, self._catalog):
+            if host := fragments.host_of(object_id, self._store, self._catalog):
                 self._tracker.merge(object_id, host)
+            elif (role := self._appearances.role(object_id)[0]) in ("floor", "ceiling"):
+                for other in fragments.level_neighbours(object_id, self._store, self._catalog):
+                    if self._appearances.role(other)[0] == role:
+                        self._tracker.unite(object_id, other)
 
     def _sharpen(self, keyframe: Keyframe) -> None:
         """ObjectGS's classification loss moves and fades surfels that cross an outline."""

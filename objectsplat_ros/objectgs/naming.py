@@ -11,9 +11,9 @@ from objectsplat_ros.objectgs.vocabulary import Vocabulary
 UNKNOWN = "unknown"
 
 _SCALE = 117.0  # SigLIP's learned logit scale
-_MIN_SIMILARITY = 0.06
-_MIN_NAME_SCORE = 0.2
-_MIN_FIND_SCORE = 0.3
+_MIN_SIMILARITY = 0.075  # about what a shapeless crop reaches with its best name
+_NEAR_SYNONYMS = 3  # names that may fit better than a text without counting against it
+_MIN_SCORE = 0.4
 
 
 class Namer:
@@ -38,13 +38,13 @@ class Namer:
             return []
         query, found = None, []
         for object_id in ids:
-            _, name, score = self.describe(object_id)
+            kind, name, score = self.describe(object_id)
             score *= name != UNKNOWN and _words(name)[-len(words) :] == words
             embedding = self._appearances.embedding(object_id)
-            if embedding is not None and self._vocabulary.fits(embedding):
+            if kind == "object" and embedding is not None and self._vocabulary.fits(embedding):
                 query = self._vocabulary.embed(" ".join(words)) if query is None else query
-                score = max(score, self._relevance(embedding, query))
-            if score >= _MIN_FIND_SCORE:
+                score = max(score, self._relevance(object_id, embedding, query))
+            if score >= _MIN_SCORE:
                 found.append((object_id, float(score)))
         return sorted(found, key=lambda pair: (-pair[1], pair[0]))
 
@@ -61,15 +61,17 @@ class Namer:
             return "object", UNKNOWN, 0.0
         similarities = self._vocabulary.embeddings @ embedding
         best = int(similarities.argmax())
-        score = self._relevance(embedding, self._vocabulary.embeddings[best])
-        if score < _MIN_NAME_SCORE:
+        score = self._relevance(object_id, embedding, self._vocabulary.embeddings[best])
+        if score < _MIN_SCORE:
             return "object", UNKNOWN, 0.0
         return "object", self._vocabulary.names[best], score
 
-    def _relevance(self, embedding: np.ndarray, text: np.ndarray) -> float:
+    def _relevance(self, object_id: int, embedding: np.ndarray, text: np.ndarray) -> float:
+        """How far the text stands out among common names, less where the views were poor."""
         rivals = self._vocabulary.common_embeddings @ embedding
-        bar = max(np.sort(rivals)[-4], _MIN_SIMILARITY)
-        return float(1 / (1 + np.exp(_SCALE * (bar - text @ embedding))))
+        bar = max(np.sort(rivals)[-_NEAR_SYNONYMS - 1], _MIN_SIMILARITY)
+        trust = self._appearances.trust(object_id)
+        return float(trust / (1 + np.exp(_SCALE * (bar - text @ embedding))))
 
 
 def _words(text: str) -> list[str]:

@@ -55,7 +55,7 @@ class Tracker:
         self._merge_outvoted(before, seen["label"])
         for pair in joined.items():
             if self.identities.are_one(*pair):
-                self._unite(*pair)
+                self.unite(*pair)
         owners, totals = self.identities.resolve(owners), self._catalog.sizes()
         self.former_sizes |= {i: totals[i] for i in owners.tolist() if i in totals}
         return owners
@@ -82,7 +82,7 @@ class Tracker:
         self._elect(seen)
         for pair in duplicates:
             if self.identities.may_be_duplicates(*pair):
-                self._unite(*pair)
+                self.unite(*pair)
 
     def drop_remnants(self) -> None:
         """An object that is taken away leaves a rim of its label on what it touched."""
@@ -156,7 +156,7 @@ class Tracker:
                 winner = commonest(after[(before == loser) & (after != loser)])
                 self.merge(loser, self.identities.current(winner))
 
-    def _unite(self, first: int, second: int) -> None:
+    def unite(self, first: int, second: int) -> None:
         """The older id lives on, unless it is only a fragment."""
         older, newer = sorted(map(self.identities.current, (first, second)))
         sizes = self._catalog.sizes()
