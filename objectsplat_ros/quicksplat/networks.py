@@ -86,7 +86,7 @@ class Initializer(Proposer):
     """From measured points, with their holes and outliers, to a whole surface."""
 
     def __init__(self) -> None:
-        super().__init__(POINT_FEATURES, (16, 32, 64, 96), (2, 2, 3, 3), 1)
+        super().__init__(POINT_FEATURES, (16, 32, 48, 64), (1, 2, 2, 2), 1)
 
     def forward(self, region: RegionInput) -> Proposal:
         return self.propose(region, region.features, region.grid, 0)
@@ -101,7 +101,7 @@ class Densifier(Proposer):
     """From the present voxels and their rendering gradients, to surface that is still missing."""
 
     def __init__(self) -> None:
-        super().__init__(STATE, (16, 32, 48), (1, 2, 3), GROWING_STEPS)
+        super().__init__(STATE, (16, 24, 32), (1, 1, 2), GROWING_STEPS)
 
     def forward(
         self, region: RegionInput, voxels: Voxels, gradient: torch.Tensor, step: int
@@ -124,8 +124,8 @@ class Optimizer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.unet = UNet(STATE, (24, 40, 64, 64), (1, 1, 2, 2), STEPS)
-        self.hidden = nn.Linear(24 + STATE, 48)
+        self.unet = UNet(STATE, (16, 32, 48), (1, 1, 2), STEPS)
+        self.hidden = nn.Linear(16 + STATE, 48)
         self.head = zero_linear(48, LATENT)
 
     def forward(

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit, prange
 
-NO_EVIDENCE = 0.7  # the cost where no source sees a textured point
+NO_EVIDENCE = 0.8  # the cost where no source sees a textured point
 _F = np.float32
 
 
@@ -110,11 +110,11 @@ def sweep_costs(
                     match = (s2[u] - s0[u] * m[u]) / np.sqrt(own_variance[u] * other)
                     match = max(match, _F(0))
                     # A source that matches counts for more: the others may be occluded.
-                    gain = share[u] * (_F(1) + match) if seen else _F(0)
+                    gain = share[u] * (_F(0.6) + _F(3) * match * match * match) if seen else _F(0)
                     t[u] += gain * (_F(1) - match)
                     w[u] += gain
         for v in range(height):
             for u in range(width):
                 blank = _F(1) - _F(1 - NO_EVIDENCE) * (_F(1) - floor / variance[v, u])
-                costs[plane, v, u] = (total[v, u] + _F(0.3) * blank) / (weight[v, u] + _F(0.3))
+                costs[plane, v, u] = (total[v, u] + _F(0.5) * blank) / (weight[v, u] + _F(0.5))
     return costs

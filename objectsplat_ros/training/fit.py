@@ -15,7 +15,7 @@ from tqdm import tqdm
 from objectsplat_ros.training.optimizer import Optimizer
 
 Losses = dict[str, torch.Tensor]
-CHECKPOINT_EVERY_S = 60
+CHECKPOINT_EVERY_S = 150
 
 
 @dataclass(frozen=True)

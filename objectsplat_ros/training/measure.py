@@ -20,8 +20,8 @@ from objectsplat_ros.training.region_samples import VOXEL_M, RegionSample
 from objectsplat_ros.training.rooms import Room
 from objectsplat_ros.training.truth import BAND
 
-POINT_LIMITS = (1000, 70_000)
-OLDER_VIEWS = 3
+POINT_LIMITS = (1000, 150_000)
+OLDER_VIEWS = 4
 SENSOR_SHARE = 0.1
 
 
@@ -86,7 +86,7 @@ def write_regions(folder: Path, settings: StereoSettings, seed: int, path: Path)
     evidence, true_evidence = (Evidence(Pages(1 << 32), VOXEL_M) for _ in range(2))
     start = 0
     while start < len(keyframes):
-        numbers = list(range(len(keyframes)))[start : start + rng.choice([3, 6, 8, 8, 10])]
+        numbers = list(range(len(keyframes)))[start : start + rng.choice([4, 6, 8, 8])]
         for number in numbers:
             evidence.integrate(keyframes[number])
             true_evidence.integrate(truths[number])

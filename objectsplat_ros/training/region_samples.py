@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
+from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.quicksplat.grid import Grid, keys_of
 from objectsplat_ros.quicksplat.region import ALIGNMENT, RegionInput
@@ -16,6 +17,7 @@ from objectsplat_ros.training.rooms import endless_paths, pinhole_of, save_array
 from objectsplat_ros.training.truth import Truth
 
 VOXEL_M = 0.04
+TRUE_VIEWS = 5  # those that see most of the region
 _STORED = ("color", "world_from_camera", "depth_m", "sigma_m")
 
 
@@ -49,6 +51,35 @@ class RegionSample:
             return RegionSample(
                 file["points"], views, file["surface"], true_views, file["band"], file["nearest"]
             )
+
+    def cropped(self, count: int, rng: np.random.Generator) -> "RegionSample":
+        """A cube that holds about `count` points, as if the views had seen nothing else."""
+        cells = self.points["cell"]
+        centre = cells[rng.integers(len(cells))]
+        reach = np.sort(np.abs(cells - centre).max(1))[:count][-1]
+
+        def inside(cells: np.ndarray) -> np.ndarray:
+            return np.abs(cells - centre).max(-1) <= reach
+
+        def view(old: Keyframe) -> Keyframe:
+            assert old.depth_m is not None
+            seen = rigid.apply(old.world_from_camera, old.camera.rays() * old.depth_m[..., None])
+            return replace(old, depth_m=old.depth_m * inside(np.floor(seen / VOXEL_M)))
+
+        kept, band = inside(self.surface["cell"]), inside(self.band)
+        if len(cells) <= count or not kept.any():
+            return self
+        band &= kept[self.nearest]
+        views, true_views = ([view(old) for old in part] for part in (self.views, self.true_views))
+        nearest = (np.cumsum(kept) - 1)[self.nearest[band]]
+        return RegionSample(
+            self.points[inside(cells)],
+            views,
+            self.surface[kept],
+            true_views,
+            self.band[band],
+            nearest,
+        )
 
     def shuffled(self, rng: np.random.Generator) -> "RegionSample":
         """Turned about the vertical, perhaps mirrored, and shifted against the cell pyramid."""
@@ -97,15 +128,18 @@ def on_device(sample: RegionSample, device: torch.device) -> tuple[RegionInput, 
     positions = sample.surface["position"] / VOXEL_M - region.corner
     table = np.column_stack([positions, sample.surface["normal"], np.ones(len(positions))])
     nearest = torch.from_numpy(sample.nearest).to(device)[order]
-    views = [View.of(view, region.origin, device) for view in sample.true_views]
+    best = sorted(sample.true_views, key=lambda view: -int(np.count_nonzero(view.depth_m)))
+    views = [View.of(view, region.origin, device) for view in best[:TRUE_VIEWS]]
     rows = torch.from_numpy(table).to(device, torch.float32)[nearest]
     return region, Truth(Grid.of(surface), Grid(keys), rows, views, VOXEL_M)
 
 
 class RegionSamples(IterableDataset):
-    def __init__(self, folder: Path, seed: tuple[int, ...], held_out: bool = False) -> None:
-        self._source = folder, seed, held_out
+    def __init__(
+        self, folder: Path, seed: tuple[int, ...], points: int, held_out: bool = False
+    ) -> None:
+        self._source, self._points = (folder, seed, held_out), points
 
     def __iter__(self) -> Iterator[RegionSample]:
         for path, rng in endless_paths(*self._source):
-            yield RegionSample.load(path).shuffled(rng)
+            yield RegionSample.load(path).cropped(self._points, rng).shuffled(rng)

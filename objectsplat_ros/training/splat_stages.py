@@ -26,18 +26,21 @@ from objectsplat_ros.training.fit import Losses, Run, fit
 from objectsplat_ros.training.region_samples import RegionSamples, on_device
 from objectsplat_ros.training.truth import Truth, proposal_losses, rendered_fscore, surfel_losses
 
+POINTS = {"cpu": 4000, "cuda": 50_000}  # in a sample; a CPU learns more from many small ones
 VALIDATION_REGIONS = 8
 UNROLL_EVERY = 100  # training steps between lengthening the unroll by one
 
 
 def _stream(folder: Path, run: Run, step: int) -> Iterator[tuple[RegionInput, Truth]]:
-    samples = RegionSamples(folder, (run.seed, step))
+    samples = RegionSamples(folder, (run.seed, step), POINTS[run.device.type])
     for sample in DataLoader(samples, None, num_workers=run.workers, collate_fn=lambda item: item):
         yield on_device(sample, run.device)
 
 
 def _held_out(folder: Path, run: Run) -> list[tuple[RegionInput, Truth]]:
-    samples = islice(RegionSamples(folder, (0,), held_out=True), VALIDATION_REGIONS)
+    samples = islice(
+        RegionSamples(folder, (0,), POINTS[run.device.type], held_out=True), VALIDATION_REGIONS
+    )
     return [on_device(sample, run.device) for sample in samples]
 
 
