@@ -28,14 +28,18 @@ from objectsplat_ros.errors import UserError
 from objectsplat_ros.frames import Frame, MaskRequest, Masks, Route
 from objectsplat_ros.quicksplat.loop import QuickSplat
 from objectsplat_ros.settings.tree import Settings
+from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.stereo.window import Stereo
+from objectsplat_ros.weights import load_weights
 
 
 class Mapper(Atlas):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, choose_device(settings.device))
-        self._quicksplat = QuickSplat(settings.splat, settings.map.voxel_m, self.device)
-        self._stereo = Stereo(settings.stereo)
+        self._quicksplat = QuickSplat(
+            settings.splat, settings.map.voxel_m, self.device, settings.weights
+        )
+        self._stereo = Stereo(settings.stereo, load_weights(Doubt(), "doubt", settings.weights))
         self._masks = MaskQueue()
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self.waiting_for_motion = False

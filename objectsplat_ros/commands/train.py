@@ -1,10 +1,11 @@
-"""Train QuickSplat's networks, or fine-tune them on your RGB-D bags."""
+"""Train the networks, or fine-tune them on your RGB-D bags."""
 
 import argparse
 from pathlib import Path
 
 STAGES = {
     "rooms": "Generate rooms into OUT/rooms, or cut them from bags with --bag.",
+    "doubt": "Run stereo over OUT/rooms, and train the network that judges its depth.",
     "regions": "Run stereo over OUT/rooms and write what it measures to OUT/regions.",
     "initializer": "Train the initializer on OUT/regions.",
     "refiners": "Train the densifier, the optimizer and the decoder on OUT/regions.",

@@ -30,14 +30,16 @@ INITIALIZER_EFFORT = 0.25
 
 
 class QuickSplat:
-    def __init__(self, settings: SplatSettings, voxel_m: float, device: torch.device) -> None:
+    def __init__(
+        self, settings: SplatSettings, voxel_m: float, device: torch.device, weights: str = ""
+    ) -> None:
         self._settings, self._voxel_m, self._device = settings, voxel_m, device
         self._initializer = Initializer()
         self._refiners = Refiners()
         if settings.initializer:
-            load_weights(self._initializer, "initializer", settings.weights).to(device)
+            load_weights(self._initializer, "initializer", weights).to(device)
         if settings.steps:
-            load_weights(self._refiners, "refiners", settings.weights).to(device)
+            load_weights(self._refiners, "refiners", weights).to(device)
 
     def reconstruct(
         self, points: np.ndarray, views: list[Keyframe], effort: float = 1.0

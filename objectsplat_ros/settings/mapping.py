@@ -22,7 +22,10 @@ class MapSettings:
         2.0, "With depth, a still camera makes a keyframe this often.", limits=(0.05, 3600.0)
     )
     keyframe_pixels: int = setting(
-        320 * 240, "Pixels that a keyframe is resized to.", limits=(32 * 32, 1280 * 960)
+        512 * 384,
+        "Pixels that a larger image is resized to.",
+        limits=(32 * 32, 1280 * 960),
+        realtime=320 * 240,
     )
     region_keyframes: int = setting(
         8, "New keyframes for each update of the surfels.", limits=(1, 32), realtime=3

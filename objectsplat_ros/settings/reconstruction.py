@@ -24,6 +24,3 @@ class SplatSettings:
     refine_iterations: int = setting(
         16, "Adam iterations for each region update.", limits=(0, 2000), realtime=0
     )
-    weights: str = setting(
-        "", "Folder with your own QuickSplat weights; empty uses the shipped ones."
-    )

@@ -22,6 +22,9 @@ class Settings:
         "Where to compute. auto is CUDA where there is one.",
         choices=("auto", "cpu", "cuda"),
     )
+    weights: str = setting(
+        "", "Folder with networks from `objectsplat train`; empty uses the shipped ones."
+    )
     input: InputSettings = field(default_factory=InputSettings)
     map: MapSettings = field(default_factory=MapSettings)
     stereo: StereoSettings = field(default_factory=StereoSettings)

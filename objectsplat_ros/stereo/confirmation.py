@@ -1,4 +1,4 @@
-"""How far to trust a depth image, judged by the depth images before it."""
+"""What the depth images of other keyframes say about a new one."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,8 +10,7 @@ from objectsplat_ros import rigid
 from objectsplat_ros.camera import Pinhole
 
 AGREEMENT = 0.025  # of the depth
-MISMATCH_PIXELS = 0.2
-LEAST_ERROR, UNCONFIRMED_ERROR = 0.008, 0.25  # of the depth
+APART = 0.03  # of the depth; a witness nearer than this repeats the same mistakes
 
 
 @dataclass(frozen=True)
@@ -23,25 +22,36 @@ class Guess:
     depth_m: np.ndarray
 
 
-def expected_error_m(
-    guess: Guess, earlier: Iterable[Guess], per_pixel: np.ndarray, decided: np.ndarray
-) -> np.ndarray:
-    """`decided` marks pixels whose depth rests on their own texture or on a plane."""
+@dataclass(frozen=True)
+class Testimony:
+    """For each pixel [h, w], how many witnesses..."""
+
+    agree: np.ndarray
+    agree_from_afar: np.ndarray
+    agree_closely: np.ndarray
+    see_past: np.ndarray
+    see_nearer: np.ndarray
+
+    def undisputed(self) -> np.ndarray:
+        return 0.75 * (1 + self.see_past) < self.agree**1.5
+
+
+def testify(guess: Guess, witnesses: Iterable[Guess]) -> Testimony:
     depth_m = guess.depth_m
     points = (guess.camera.rays() * depth_m[..., None]).reshape(-1, 3)
-    agree, see_past = np.zeros((2, len(points)), np.float32)
-    for other in earlier:
+    agree, afar, closely, past, nearer = counts = np.zeros((5, len(points)), np.float32)
+    for other in witnesses:
         other_from_this = rigid.invert(other.odom_from_camera) @ guess.odom_from_camera
         moved = rigid.apply(other_from_this.astype(np.float32), points)
         row, column, seen = other.camera.project(moved)
         excess = other.depth_m[row, column] / np.maximum(moved[:, 2], 1e-3) - 1
-        agree += seen & (np.abs(excess) < AGREEMENT)
-        see_past += seen & (excess > 2 * AGREEMENT)
-    agree, see_past = agree.reshape(depth_m.shape), see_past.reshape(depth_m.shape)
-    geometric = np.maximum(MISMATCH_PIXELS * per_pixel * depth_m, LEAST_ERROR)
-    disputed = 0.03 * (1 + see_past) / np.maximum(agree, 1) ** 1.5
-    relative = np.hypot(geometric, disputed) * np.where(decided, 1, 1.5)
-    return depth_m * np.where(agree > 0, relative, np.maximum(relative, UNCONFIRMED_ERROR))
+        agrees = seen & (np.abs(excess) < AGREEMENT)
+        agree += agrees
+        afar += agrees & (APART * points[:, 2] < float(np.linalg.norm(other_from_this[:3, 3])))
+        closely += seen & (np.abs(excess) < AGREEMENT / 3)
+        past += seen & (excess > 2 * AGREEMENT)
+        nearer += seen & (excess < -2 * AGREEMENT)
+    return Testimony(*counts.reshape(5, *depth_m.shape))
 
 
 def doubled(image: np.ndarray) -> np.ndarray:

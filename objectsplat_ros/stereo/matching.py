@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.stereo.aggregation import aggregate
@@ -14,6 +15,13 @@ NOISE = 0.05  # grey levels squared; low, so that the faintest shading still vot
 FULL_TRUST_RAD = 0.05  # a source with less parallax than this counts for less
 STEP, JUMP, EDGE = 24.0, 5.0, 8.0  # STEP is divided by the number of planes
 GOOD_COST, GOOD_CONTRAST = 0.35, 0.2
+
+
+@dataclass(frozen=True)
+class Sources:
+    greys: np.ndarray  # [V, H, W]
+    surfaces: np.ndarray  # [V, H/2, W/2] their own inverse depth; 0 = unknown
+    from_reference: np.ndarray  # [V, 4, 4]
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,17 @@ class Match:
     inverse_depth: np.ndarray  # [h, w]
     per_pixel: np.ndarray  # [h, w] the inverse depth that one pixel of mismatch amounts to
     distinct: np.ndarray  # [h, w] bool: the pixel's own texture decides its depth
+    typical_cost: np.ndarray  # [h, w] the mean over the planes
+    sources_from_reference: np.ndarray  # [V, 4, 4]
+    across_m: np.ndarray  # [V, h, w] the part of each baseline that lies across each ray
+
+    def baselines(self, inverse_depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The widest baseline of the sources that have each point in view, and their share."""
+        points = (self.camera.rays() / inverse_depth[..., None]).reshape(-1, 3)
+        poses = self.sources_from_reference.astype(np.float32)
+        seen = [self.camera.project(rigid.apply(pose, points))[2] for pose in poses]
+        in_view = np.reshape(seen, self.across_m.shape)
+        return (self.across_m * in_view).max(0), in_view.mean(0, dtype=np.float32)
 
 
 def grey_of(keyframe: Keyframe) -> np.ndarray:
@@ -37,13 +56,13 @@ def grey_of(keyframe: Keyframe) -> np.ndarray:
 def match(
     camera: Pinhole,
     grey: np.ndarray,
-    sources: np.ndarray,  # [V, H, W] grey
-    sources_from_reference: np.ndarray,  # [V, 4, 4]
+    sources: Sources,
     near_m: float,
     typical_m: float,
     planes: int,
 ) -> Match:
-    turns, shifts = sources_from_reference[:, :3, :3], sources_from_reference[:, :3, 3]
+    poses = sources.from_reference
+    turns, shifts = poses[:, :3, :3], poses[:, :3, 3]
     spacing = 1 / (planes * near_m)
     homographies = np.tile(camera.matrix @ turns @ np.linalg.inv(camera.matrix), (planes, 1, 1, 1))
     homographies[..., 2] += (
@@ -53,7 +72,10 @@ def match(
     half = camera.resized(camera.width // 2, camera.height // 2)
     across_m = _baselines_across(half, -np.einsum("vij,vi->vj", turns, shifts))
     trust = np.minimum(across_m / np.float32(typical_m * FULL_TRUST_RAD), 1)
-    costs = sweep_costs(grey, sources, homographies.astype(np.float32), trust, NOISE)
+    surfaces = (sources.surfaces / spacing).astype(np.float32)
+    costs = sweep_costs(
+        grey, sources.greys, homographies.astype(np.float32), trust, NOISE, surfaces
+    )
     typical_cost = costs.mean(0)
     costs = cv2.transpose(costs.reshape(planes, -1)).reshape(half.height, half.width, planes)
 
@@ -68,7 +90,18 @@ def match(
     per_pixel = 1 / (np.float32(half.fx) * np.maximum(across_m.max(0), 1e-4))
     distinct = (cost < GOOD_COST) & (typical_cost - cost > GOOD_CONTRAST)
     distinct &= per_pixel < 0.4 * inverse_depth
-    return Match(half, small, costs, spacing, inverse_depth, per_pixel, distinct)
+    return Match(
+        half,
+        small,
+        costs,
+        spacing,
+        inverse_depth,
+        per_pixel,
+        distinct,
+        typical_cost,
+        poses,
+        across_m,
+    )
 
 
 def _baselines_across(camera: Pinhole, centres: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit, prange
 
 NO_EVIDENCE = 0.8  # the cost where no source sees a textured point
+HIDDEN, SEEN_PAST = 1.15, 0.9  # a point's depth in a source, over that source's own
 _F = np.float32
 
 
@@ -63,6 +64,7 @@ def sweep_costs(
     homographies: np.ndarray,  # [D, V, 3, 3] reference pixel to source pixel
     trust: np.ndarray,  # [V, H/2, W/2]
     noise: float,  # variance of a blank surface
+    surfaces: np.ndarray,  # [V, H/2, W/2] each source's own depth, in planes; 0 = unknown
 ) -> np.ndarray:
     """[D, H/2, W/2] from 0 to 1, over windows of 6x6 pixels."""
     height, width = reference.shape[0] // 2, reference.shape[1] // 2
@@ -81,6 +83,7 @@ def sweep_costs(
             np.empty((height, width), np.float32),
         )
         total, weight = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
+        behind = np.empty(width, np.float32)
         for view in range(len(sources)):
             h = homographies[plane, view]
             _block_sums(reference, sources[view], h, sums)
@@ -105,12 +108,21 @@ def sweep_costs(
                 for u in range(width):
                     column = _F(2) * _F(u) + _F(0.5)
                     x, y, z = x0 + hx * column, y0 + hy * column, z0 + hz * column
+                    scale = _F(0.5) / max(z, _F(1e-6))
+                    at_u = np.uint32(min(max(x * scale + _F(0.25), _F(0)), _F(width - 1)))
+                    at_v = np.uint32(min(max(y * scale + _F(0.25), _F(0)), _F(height - 1)))
+                    behind[u] = surfaces[view, at_v, at_u] * z / _F(plane + 1)
+                for u in range(width):
+                    column = _F(2) * _F(u) + _F(0.5)
+                    x, y, z = x0 + hx * column, y0 + hy * column, z0 + hz * column
                     seen = (z > 0) & (x > z) & (x < right * z) & (y > z) & (y < bottom * z)
                     other = max(s1[u] - s0[u] * s0[u] / _F(36), _F(0)) + floor
                     match = (s2[u] - s0[u] * m[u]) / np.sqrt(own_variance[u] * other)
                     match = max(match, _F(0))
                     # A source that matches counts for more: the others may be occluded.
                     gain = share[u] * (_F(0.6) + _F(3) * match * match * match) if seen else _F(0)
+                    gain *= _F(0.1) if behind[u] > _F(HIDDEN) else _F(1)
+                    match *= _F(0.6) if (behind[u] > 0) & (behind[u] < _F(SEEN_PAST)) else _F(1)
                     t[u] += gain * (_F(1) - match)
                     w[u] += gain
         for v in range(height):

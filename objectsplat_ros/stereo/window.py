@@ -1,81 +1,122 @@
 """Causal stereo: each keyframe is matched with recent ones and a few that follow it."""
 
 from collections import deque
-from dataclasses import astuple
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
 
 import cv2
 import numpy as np
+import torch
 
 from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.settings.reconstruction import StereoSettings
-from objectsplat_ros.stereo.confirmation import Guess, doubled, expected_error_m
+from objectsplat_ros.stereo.adjustment import adjust
+from objectsplat_ros.stereo.confirmation import Guess, doubled, testify
+from objectsplat_ros.stereo.doubt import cues_of
 from objectsplat_ros.stereo.flattening import Flattener
-from objectsplat_ros.stereo.matching import Match, grey_of, match
+from objectsplat_ros.stereo.matching import Match, Sources, grey_of, match
 from objectsplat_ros.stereo.sources import choose_sources
+from objectsplat_ros.stereo.tracks import Corners, Tracker
 
 HISTORY = 48  # a full turn on the spot, so that the views from before it are still there
+ADJUSTED = 14  # newest keyframes, whose poses are fitted to their corners
+ZOOM_LIMITS = (0.97, 1.03)
 WITNESSES = 8  # earlier depth images that may confirm a new one
 FIRST_DEPTH_M = 1.5
 NEAR_LIMITS_M = (0.05, 20.0)
 MIN_DISTINCT = 0.005  # with a smaller share of the image matched, all depth would be invented
 
 
+@dataclass
+class _View:
+    keyframe: Keyframe
+    grey: np.ndarray
+    corners: Corners
+    pose: np.ndarray  # odom_from_camera as adjusted; the map keeps the given one
+    surface: np.ndarray  # [H/2, W/2] inverse depth that nothing disputes; 0 = none
+
+
 class Stereo:
-    def __init__(self, settings: StereoSettings) -> None:
-        self._settings = settings
+    """`doubt` maps cues to the log of the relative error, as the network `Doubt` does."""
+
+    def __init__(
+        self, settings: StereoSettings, doubt: Callable[[torch.Tensor], torch.Tensor]
+    ) -> None:
+        self._settings, self._doubt = settings, doubt
+        self._waiting: deque[_View] = deque()
         self.reset()
 
     def reset(self) -> None:
-        self._recent: deque[tuple[Keyframe, np.ndarray]] = deque(maxlen=HISTORY)
-        self._waiting: deque[tuple[Keyframe, np.ndarray]] = deque()
+        self._waiting.clear()
+        self._recent: deque[_View] = deque(maxlen=HISTORY)
         self._guesses: deque[Guess] = deque(maxlen=WITNESSES)
-        self._flattener = Flattener()
-        self._typical_m, self._near_m = FIRST_DEPTH_M, FIRST_DEPTH_M / 4
+        self._flattener, self._tracker = Flattener(), Tracker()
+        self._typical_m, self._near_m, self._zoom = FIRST_DEPTH_M, FIRST_DEPTH_M / 4, 1.0
         self.waiting_for_motion = True
 
     def add(self, keyframe: Keyframe) -> list[Keyframe]:
         """The keyframes that this one completes, now with depth."""
         done = []
-        if self._recent and not _same_lens(keyframe, self._recent[-1][0]):
+        if self._recent and not _same_lens(keyframe, self._recent[-1].keyframe):
             done = self.flush()
-            self._recent.clear()
-        self._recent.append((keyframe, grey_of(keyframe)))
+            self.reset()
+        grey, pose = grey_of(keyframe), keyframe.odom_from_camera
+        corners = self._tracker.track(keyframe.camera, grey, keyframe.usable, pose)
+        self._recent.append(_View(keyframe, grey, corners, pose, np.zeros_like(grey[::2, ::2])))
         self._waiting.append(self._recent[-1])
+        self._adjust()
         if len(self._waiting) > self._settings.delay:
-            done.append(self._measure(*self._waiting.popleft()))
+            done.append(self._measure(self._waiting.popleft()))
         return done
 
     def flush(self) -> list[Keyframe]:
-        return [self._measure(*self._waiting.popleft()) for _ in range(len(self._waiting))]
+        return [self._measure(self._waiting.popleft()) for _ in range(len(self._waiting))]
 
-    def _measure(self, keyframe: Keyframe, grey: np.ndarray) -> Keyframe:
-        found = self._match(keyframe, grey)
+    def _adjust(self) -> None:
+        views = list(self._recent)[-ADJUSTED:]
+        given = np.stack([view.keyframe.odom_from_camera for view in views])
+        poses, zoom = adjust(self._lens(views[-1]), given, [view.corners for view in views])
+        self._zoom = float(np.clip(self._zoom * zoom, *ZOOM_LIMITS))
+        for view, pose in zip(views, poses, strict=True):
+            view.pose = pose
+
+    def _lens(self, view: _View) -> Pinhole:
+        camera = view.keyframe.camera
+        return replace(camera, fx=camera.fx * self._zoom, fy=camera.fy * self._zoom)
+
+    def _measure(self, view: _View) -> Keyframe:
+        keyframe, found = view.keyframe, self._match(view)
         self.waiting_for_motion = found is None
         if found is None:
-            keyframe.depth_m, keyframe.sigma_m = np.zeros((2, *grey.shape), np.float32)
+            keyframe.depth_m, keyframe.sigma_m = np.zeros((2, *view.grey.shape), np.float32)
             return keyframe
-        pose, up = keyframe.odom_from_camera, keyframe.world_from_camera[2, :3]
-        inverse_depth, flat = self._flattener.flatten(found, pose, up)
+        up = keyframe.world_from_camera[2, :3]
+        inverse_depth, flat = self._flattener.flatten(found, view.pose, up)
         # A window that touches ignored pixels matches their outline, which moves with the camera.
         clear = cv2.erode(keyframe.usable.astype(np.uint8), np.ones((7, 7), np.uint8))[::2, ::2]
-        guess = Guess(found.camera, pose, clear / inverse_depth)
-        sigma_m = expected_error_m(guess, self._guesses, found.per_pixel, found.distinct | flat)
+        guess = Guess(found.camera, view.pose, clear / inverse_depth)
+        testimony = testify(guess, self._guesses)
         self._guesses.append(guess)
+        view.surface = inverse_depth * clear * testimony.undisputed()
+        with torch.no_grad():
+            cues = torch.from_numpy(cues_of(found, inverse_depth, flat, testimony))
+            sigma_m = guess.depth_m * self._doubt(cues[None])[0].exp().numpy()
         keyframe.depth_m, keyframe.sigma_m = doubled(guess.depth_m), doubled(sigma_m)
         return keyframe
 
-    def _match(self, keyframe: Keyframe, grey: np.ndarray) -> Match | None:
+    def _match(self, view: _View) -> Match | None:
         """None without parallax or texture. The depth range follows what the last match saw."""
-        poses = np.stack([view.odom_from_camera for view, _ in self._recent])
-        relative = np.linalg.inv(poses) @ keyframe.odom_from_camera
-        camera, settings = keyframe.camera, self._settings
+        poses = np.stack([other.pose for other in self._recent])
+        relative = np.linalg.inv(poses) @ view.pose
+        camera, settings = self._lens(view), self._settings
         chosen = choose_sources(camera, relative, self._typical_m, settings.views)
         if not chosen:
             return None
-        sources = np.stack([self._recent[index][1] for index in chosen])
-        found = match(
-            camera, grey, sources, relative[chosen], self._near_m, self._typical_m, settings.planes
-        )
+        others = [self._recent[index] for index in chosen]
+        greys, surfaces = np.stack([o.grey for o in others]), np.stack([o.surface for o in others])
+        sources = Sources(greys, surfaces, relative[chosen])
+        found = match(camera, view.grey, sources, self._near_m, self._typical_m, settings.planes)
         if found.distinct.mean() < MIN_DISTINCT:
             # Perhaps everything is nearer than the sweep reaches.
             self._near_m = max(0.7 * self._near_m, self._typical_m / 8, NEAR_LIMITS_M[0])

@@ -13,7 +13,6 @@ from objectsplat_ros.synthetic.models import convert
 from objectsplat_ros.synthetic.sequence import generate
 from objectsplat_ros.training.rooms import SIZE, Room, numbered
 
-
 LIGHT_PATHS = {"cpu": 2, "cuda": 6}  # for each pixel
 
 

@@ -12,6 +12,7 @@ from objectsplat_ros.atlas.region import Region
 from objectsplat_ros.quicksplat.gradients import shrunk
 from objectsplat_ros.quicksplat.grid import Grid
 from objectsplat_ros.settings.reconstruction import StereoSettings
+from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.stereo.window import Stereo
 from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.evidence import Evidence
@@ -19,13 +20,14 @@ from objectsplat_ros.synthetic.flaws import degrade, perturb
 from objectsplat_ros.training.region_samples import VOXEL_M, RegionSample
 from objectsplat_ros.training.rooms import Room
 from objectsplat_ros.training.truth import BAND
+from objectsplat_ros.weights import load_weights
 
 POINT_LIMITS = (1000, 150_000)
 OLDER_VIEWS = 4
 SENSOR_SHARE = 0.1
 
 
-def _true_keyframes(room: Room) -> list[Keyframe]:
+def true_keyframes(room: Room) -> list[Keyframe]:
     usable = np.ones(room.depth_m.shape[1:], bool)
     sigma_m = np.full(usable.shape, 0.005, np.float32)
     depths = room.depth_m.astype(np.float32)
@@ -37,32 +39,33 @@ def _true_keyframes(room: Room) -> list[Keyframe]:
     ]
 
 
-def _measured(
-    room: Room,
-    truths: list[Keyframe],
-    settings: StereoSettings,
-    rng: np.random.Generator,
-) -> list[Keyframe]:
-    colors, poses = (
-        degrade(room.color, room.world_from_camera, rng),
-        perturb(room.world_from_camera, rng),
-    )
-    keyframes = [
+def flawed(truths: list[Keyframe], rng: np.random.Generator) -> list[Keyframe]:
+    """As a real camera and a real localiser would give them."""
+    poses = np.stack([truth.world_from_camera for truth in truths])
+    colors = degrade(np.stack([truth.color for truth in truths]), poses, rng)
+    return [
         replace(truth, color=color, odom_from_camera=pose, world_from_camera=pose)
-        for truth, color, pose in zip(truths, colors, poses, strict=True)
+        for truth, color, pose in zip(truths, colors, perturb(poses, rng), strict=True)
     ]
-    if rng.random() < SENSOR_SHARE:
-        for keyframe, depth_m in zip(keyframes, room.depth_m.astype(np.float32), strict=True):
-            keyframe.sigma_m = 0.003 * np.maximum(depth_m, depth_m**2)
-            keyframe.depth_m = depth_m + keyframe.sigma_m * rng.standard_normal(
-                depth_m.shape, np.float32
-            )
-        return keyframes
-    stereo = Stereo(settings)
-    done = [
-        new for keyframe in keyframes for new in stereo.add(replace(keyframe, from_sensor=False))
-    ]
+
+
+def run_stereo(stereo: Stereo, keyframes: list[Keyframe]) -> list[Keyframe]:
+    done = [new for each in keyframes for new in stereo.add(replace(each, from_sensor=False))]
     return done + stereo.flush()
+
+
+def _measured(
+    truths: list[Keyframe], settings: StereoSettings, weights: str, rng: np.random.Generator
+) -> list[Keyframe]:
+    keyframes = flawed(truths, rng)
+    if rng.random() >= SENSOR_SHARE:
+        return run_stereo(Stereo(settings, load_weights(Doubt(), "doubt", weights)), keyframes)
+    for keyframe in keyframes:
+        depth_m = np.asarray(keyframe.depth_m)
+        keyframe.sigma_m = 0.003 * np.maximum(depth_m, depth_m**2)
+        noise = rng.standard_normal(depth_m.shape, np.float32)
+        keyframe.depth_m = depth_m + keyframe.sigma_m * noise
+    return keyframes
 
 
 def _band(surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,15 +77,16 @@ def _band(surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells, cKDTree(surface["position"] / VOXEL_M).query(cells + 0.5)[1].astype(np.int32)
 
 
-def write_regions(folder: Path, settings: StereoSettings, seed: int, path: Path) -> None:
+def write_regions(
+    folder: Path, settings: StereoSettings, weights: str, seed: int, path: Path
+) -> None:
     """Regions are named after their room, so that a held-out room's regions are held out."""
     finished = folder / f"{path.stem}.done"
     if finished.exists():
         return
     rng = np.random.default_rng([seed, int(path.stem)])
-    room = Room.load(path)
-    truths = _true_keyframes(room)
-    keyframes = _measured(room, truths, settings, rng)
+    truths = true_keyframes(Room.load(path))
+    keyframes = _measured(truths, settings, weights, rng)
     evidence, true_evidence = (Evidence(Pages(1 << 32), VOXEL_M) for _ in range(2))
     start = 0
     while start < len(keyframes):

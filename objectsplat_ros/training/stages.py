@@ -2,6 +2,7 @@
 
 import argparse
 from functools import partial
+from pathlib import Path
 
 import torch
 
@@ -9,7 +10,9 @@ from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.quicksplat.networks import Initializer, Refiners
 from objectsplat_ros.settings.tree import Settings
+from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.training import generate
+from objectsplat_ros.training.doubt_stage import train_doubt, write_matches
 from objectsplat_ros.training.fit import Run
 from objectsplat_ros.training.measure import write_regions
 from objectsplat_ros.training.rooms import listed
@@ -25,12 +28,13 @@ class Trainer:
             raise UserError("--minutes must be above 0.")
         self._args, self._settings = args, settings
         self._device = choose_device(settings.device)
-        self._rooms, self._regions = args.out / "rooms", args.out / "regions"
+        folders = [args.out / name for name in ("rooms", "matches", "regions")]
+        self._rooms, self._matches, self._regions = folders
         rate = FINE_TUNING_RATE if args.fine_tune else RATE
         self._run = Run(
             args.out, self._device, args.seed, args.steps, args.minutes, rate, args.workers
         )
-        for folder in (self._rooms, self._regions):
+        for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
         torch.set_float32_matmul_precision("high" if self._device.type == "cuda" else "highest")
 
@@ -46,17 +50,21 @@ class Trainer:
         )
         generate.in_parallel(job, range(args.seed, args.seed + args.rooms), args.workers, "rooms")
 
+    def doubt(self) -> None:
+        job = partial(write_matches, self._matches, self._settings.stereo, self._args.seed)
+        generate.in_parallel(job, listed(self._rooms), self._args.workers, "matches")
+        train_doubt(self._start(Doubt, "doubt"), self._matches, self._run)
+
     def regions(self) -> None:
-        job = partial(write_regions, self._regions, self._settings.stereo, self._args.seed)
+        stereo, seed = self._settings.stereo, self._args.seed
+        job = partial(write_regions, self._regions, stereo, self._weights_folder(), seed)
         generate.in_parallel(job, listed(self._rooms), self._args.workers, "regions")
 
     def initializer(self) -> None:
         train_initializer(self._start(Initializer, "initializer"), self._regions, self._run)
 
     def refiners(self) -> None:
-        out = self._args.out
-        own = (out / "initializer.safetensors").exists()
-        initializer = load_weights(Initializer(), "initializer", str(out) if own else "")
+        initializer = load_weights(Initializer(), "initializer", self._weights_folder())
         train_refiners(
             self._start(Refiners, "refiners"),
             initializer.to(self._device),
@@ -67,3 +75,8 @@ class Trainer:
     def _start(self, kind: type[Network], name: str) -> Network:
         torch.manual_seed(self._args.seed)
         return (load_weights(kind(), name) if self._args.fine_tune else kind()).to(self._device)
+
+    def _weights_folder(self) -> str:
+        """A network that OUT does not hold is the shipped one."""
+        out: Path = self._args.out
+        return str(out) if any(out.glob("*.safetensors")) else ""
