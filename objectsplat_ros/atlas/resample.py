@@ -32,7 +32,7 @@ def make_keyframe(
         keyframe.depth_m, keyframe.from_sensor = depth_m, True
         keyframe.sigma_m = settings.depth_noise_m * np.maximum(depth_m, depth_m**2)
     elif _is_featureless(color, usable):
-        usable[:] = False  # a network would only be guessing
+        usable[:] = False  # stereo would match the noise
     return keyframe
 
 
