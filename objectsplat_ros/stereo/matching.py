@@ -9,7 +9,7 @@ from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.stereo.aggregation import aggregate
-from objectsplat_ros.stereo.sweep import sweep_costs
+from objectsplat_ros.stereo.sweep import sweep_costs, with_neighbours
 
 NOISE = 0.05  # grey levels squared; low, so that the faintest shading still votes
 FULL_TRUST_RAD = 0.05  # a source with less parallax than this counts for less
@@ -73,9 +73,8 @@ def match(
     across_m = _baselines_across(half, -np.einsum("vij,vi->vj", turns, shifts))
     trust = np.minimum(across_m / np.float32(typical_m * FULL_TRUST_RAD), 1)
     surfaces = (sources.surfaces / spacing).astype(np.float32)
-    costs = sweep_costs(
-        grey, sources.greys, homographies.astype(np.float32), trust, NOISE, surfaces
-    )
+    greys = np.stack([with_neighbours(each) for each in sources.greys])
+    costs = sweep_costs(grey, greys, homographies.astype(np.float32), trust, NOISE, surfaces)
     typical_cost = costs.mean(0)
     costs = cv2.transpose(costs.reshape(planes, -1)).reshape(half.height, half.width, planes)
 
