@@ -39,7 +39,8 @@ class Mapper(Atlas):
         self._quicksplat = QuickSplat(
             settings.splat, settings.map.voxel_m, self.device, settings.weights
         )
-        self._stereo = Stereo(settings.stereo, load_weights(Doubt(), "doubt", settings.weights))
+        doubt = load_weights(Doubt(), "doubt", settings.weights)
+        self._stereo = Stereo(settings.stereo, doubt, self.device)
         self._masks = MaskQueue()
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self.waiting_for_motion = False

@@ -12,8 +12,11 @@ _STD = (0.229, 0.224, 0.225)
 
 
 def model_dtype(device: torch.device) -> torch.dtype:
-    """Half precision only on CUDA: most CPUs emulate it, which is slower than float32."""
-    return torch.float16 if device.type == "cuda" else torch.float32
+    """Half precision where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.float16
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
+    return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
 
 
 class Sam:

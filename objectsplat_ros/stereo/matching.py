@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
 
 from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.stereo.aggregation import aggregate
 from objectsplat_ros.stereo.sweep import sweep_costs, with_neighbours
+from objectsplat_ros.stereo.sweep_torch import sweep_costs_on
 
 NOISE = 0.05  # grey levels squared; low, so that the faintest shading still votes
 FULL_TRUST_RAD = 0.05  # a source with less parallax than this counts for less
@@ -60,6 +62,7 @@ def match(
     near_m: float,
     typical_m: float,
     planes: int,
+    device: torch.device,
 ) -> Match:
     poses = sources.from_reference
     turns, shifts = poses[:, :3, :3], poses[:, :3, 3]
@@ -73,8 +76,13 @@ def match(
     across_m = _baselines_across(half, -np.einsum("vij,vi->vj", turns, shifts))
     trust = np.minimum(across_m / np.float32(typical_m * FULL_TRUST_RAD), 1)
     surfaces = (sources.surfaces / spacing).astype(np.float32)
-    greys = np.stack([with_neighbours(each) for each in sources.greys])
-    costs = sweep_costs(grey, greys, homographies.astype(np.float32), trust, NOISE, surfaces)
+    warps = homographies.astype(np.float32)
+    if device.type == "cpu":
+        greys = np.stack([with_neighbours(each) for each in sources.greys])
+        costs = sweep_costs(grey, greys, warps, trust, NOISE, surfaces)
+    else:
+        arrays = grey, sources.greys, warps, trust, surfaces
+        costs = sweep_costs_on(device, *arrays, noise=NOISE).numpy(force=True)
     typical_cost = costs.mean(0)
     costs = cv2.transpose(costs.reshape(planes, -1)).reshape(half.height, half.width, planes)
 

@@ -26,6 +26,7 @@ WITNESSES = 8  # earlier depth images that may confirm a new one
 FIRST_DEPTH_M = 1.5
 NEAR_LIMITS_M = (0.05, 20.0)
 MIN_DISTINCT = 0.005  # with a smaller share of the image matched, all depth would be invented
+_CPU = torch.device("cpu")
 
 
 @dataclass
@@ -41,9 +42,12 @@ class Stereo:
     """`doubt` maps cues to the log of the relative error, as the network `Doubt` does."""
 
     def __init__(
-        self, settings: StereoSettings, doubt: Callable[[torch.Tensor], torch.Tensor]
+        self,
+        settings: StereoSettings,
+        doubt: Callable[[torch.Tensor], torch.Tensor],
+        device: torch.device = _CPU,
     ) -> None:
-        self._settings, self._doubt = settings, doubt
+        self._settings, self._doubt, self._device = settings, doubt, device
         self._waiting: deque[_View] = deque()
         self.reset()
 
@@ -116,7 +120,8 @@ class Stereo:
         others = [self._recent[index] for index in chosen]
         greys, surfaces = np.stack([o.grey for o in others]), np.stack([o.surface for o in others])
         sources = Sources(greys, surfaces, relative[chosen])
-        found = match(camera, view.grey, sources, self._near_m, self._typical_m, settings.planes)
+        span = self._near_m, self._typical_m, settings.planes
+        found = match(camera, view.grey, sources, *span, self._device)
         if found.distinct.mean() < MIN_DISTINCT:
             # Perhaps everything is nearer than the sweep reaches.
             self._near_m = max(0.7 * self._near_m, self._typical_m / 8, NEAR_LIMITS_M[0])

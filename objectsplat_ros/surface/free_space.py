@@ -20,7 +20,7 @@ LAYER = "free"
 FREE, HIGHEST, LOWEST = 3, 8, -4
 SENSOR_VOTE, STEREO_VOTE = 3, 1  # one depth image frees a voxel; stereo needs three keyframes
 SHORT_SIGMAS = 3.0  # a ray stops this far short of its depth
-MAX_SIGMA_SHARE = 0.1  # of the depth: a less certain ray clears nothing
+MAX_SIGMA_SHARE = 0.03  # of the depth: a less certain ray clears nothing
 RADII = (1, 2, 4, 8)  # pixels around a voxel's centre that must all pass it, by its apparent size
 BLOCK = 8  # voxels, and pixels, that are skipped together where no ray reaches
 

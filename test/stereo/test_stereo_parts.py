@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.transform import Rotation
 from support import mapping, scenes
 
@@ -14,6 +15,8 @@ from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.stereo.adjustment import adjust
 from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.stereo.matching import grey_of
+from objectsplat_ros.stereo.sweep import sweep_costs, with_neighbours
+from objectsplat_ros.stereo.sweep_torch import sweep_costs_on
 from objectsplat_ros.stereo.tracks import Corners, Tracker
 from objectsplat_ros.stereo.window import Stereo
 from objectsplat_ros.weights import load_weights
@@ -77,6 +80,23 @@ def test_the_focal_length_moves_towards_the_true_one():
     turning = [scenes.look_at((-0.6, k / 10, 1.2), (2, k % 3 - 1, k % 2)) for k in range(10)]
     corners = exact_corners(turning, true, np.random.default_rng(0))
     assert 1.005 < adjust(CAMERA, np.array(turning), corners)[1] < 1.0101
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sweep_in_tensors_equals_the_compiled_one(seed):
+    rng, greys = np.random.default_rng(seed), np.stack([grey_of(k) for k in keyframes()[:4]])
+    spread = np.array([[0.1, 0.1, 40], [0.1, 0.1, 40], [1e-3, 1e-3, 0.1]])
+    warps = (np.eye(3) + spread * rng.normal(size=(20, 3, 3, 3))).astype(np.float32)
+    trust, surfaces = rng.random((2, 3, CAMERA.height // 2, CAMERA.width // 2), np.float32)
+    surfaces = 20 * surfaces * (surfaces > 0.2)
+    packed = np.stack([with_neighbours(grey) for grey in greys[1:]])
+    expected = sweep_costs(greys[0], packed, warps, trust, 0.05, surfaces)
+    arrays = greys[0], greys[1:], warps, trust, surfaces
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    found = sweep_costs_on(device, *arrays, noise=0.05).numpy(force=True)
+    assert np.quantile(np.abs(found - expected), 0.999) < 0.01
+    # A tensor left on the CPU would fail here as it would beside a GPU's.
+    assert sweep_costs_on(torch.device("meta"), *arrays, noise=0.05).shape == expected.shape
 
 
 def test_depth_comes_after_a_fixed_delay_and_is_best_where_it_is_surest():
