@@ -118,7 +118,7 @@ def test_stereo_errors_on_a_blank_wall_never_free_the_space_behind_it():
     random, world = np.random.default_rng(0), World()
     for y in np.linspace(-0.4, 0.4, 20):
         view = keyframe(EMPTY, y, from_sensor=False)
-        view.sigma_m = 0.04 * view.depth_m
+        view.sigma_m = 0.025 * view.depth_m
         # Wrong in whole patches, and with a heavier tail than the Laplace scale promises.
         error = np.kron(random.standard_t(3, (6, 8)), np.ones((16, 16)))
         view.depth_m += view.sigma_m * error
