@@ -6,7 +6,7 @@ ROS := .venv-ros
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 DEBIAN_PACKAGES := cmake g++ iproute2 libz3-4
 
-.PHONY: setup demo ros test lint
+.PHONY: setup demo ros models test test-core test-live lint
 
 setup: .venv/installed
 
@@ -36,9 +36,17 @@ ros: $(ROS)/installed
 		--symlink-install --event-handlers console_direct- --cmake-args -Wno-dev
 
 # The live tests have no network, so the models are fetched first.
-test: setup ros
+models: setup
 	$(BIN)/objectsplat fetch
+
+# The two halves run side by side, so their idle threads must not spin.
+test: models
+	OMP_WAIT_POLICY=PASSIVE $(MAKE) --jobs 2 --output-sync --keep-going test-core test-live
+
+test-core: setup
 	$(BIN)/pytest --ignore test/ros
+
+test-live: ros
 	test/ros/run python -m pytest test/ros
 
 lint: setup

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     for object_id in dict.fromkeys(args.remove):
         mapper.remove_object(object_id)
     prepare_folder(args.out)
-    report = {"map_frame": mapper.map_frame, "warnings": []}
+    report: dict = {"map_frame": mapper.map_frame, "warnings": []}
     earlier = (args.result if args.result.is_dir() else args.result.parent) / "report.json"
     if earlier.is_file():
         try:

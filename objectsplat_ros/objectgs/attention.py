@@ -24,8 +24,8 @@ def choose_window(sighting: Sighting, votes: np.ndarray, views: float) -> Window
     cells = sighting.rows * _CELLS // height * _CELLS + sighting.columns * _CELLS // width
     totals = cv2.integral(np.bincount(cells, zoomed_gains, _CELLS**2).reshape(_CELLS, _CELLS))
     n = _WINDOW_CELLS
-    gains = totals[n:, n:] - totals[:-n, n:] - totals[n:, :-n] + totals[:-n, :-n]
-    gains *= _CLOSE_UP_WORTH
+    sums = totals[n:, n:] - totals[:-n, n:] - totals[n:, :-n] + totals[:-n, :-n]
+    gains = _CLOSE_UP_WORTH * sums
     if max(gains.max(), whole_gains.sum()) < _MIN_GAIN * sighting.weights.sum():
         return None
     if gains.max() <= whole_gains.sum():

@@ -46,14 +46,14 @@ def _open_points(
 ) -> np.ndarray:
     """The middles of the widest regions that have no mask, parted along the map's outlines."""
     room = np.minimum(_room((numbers == 0) & (tried == 0)), _room(~_edges(known)) + 2)
-    points = []
+    points: list[tuple[int, int]] = []
     while len(points) < count and room.max() > 1.5:
         row, column = (int(i) for i in np.unravel_index(room.argmax(), room.shape))
         points.append((row, column))
         radius = float(room[row, column])
-        cv2.circle(tried, (column, row), int(np.clip(radius, 4, 8)), 1, -1)
+        cv2.circle(tried, (column, row), int(np.clip(radius, 4, 8)), (1,), -1)
         # Its mask will probably cover its surroundings, so the batch looks elsewhere.
-        cv2.circle(room, (column, row), int(max(1.5 * radius, 12)), 0, -1)
+        cv2.circle(room, (column, row), int(max(1.5 * radius, 12)), (0,), -1)
     return np.array(points)
 
 
@@ -70,11 +70,11 @@ def _detail_points(
     large = (numbers > 0) & (backdrops > _BACKDROP_SHARE * numbers.size)
     closed = cv2.medianBlur(numbers.astype(np.uint8), 5)
     contrast *= large & (_room(~_edges(closed)) > 2.5)
-    points = []
+    points: list[tuple[int, int]] = []
     while len(points) < count and contrast.max() > 6:
         row, column = (int(i) for i in np.unravel_index(contrast.argmax(), contrast.shape))
         points.append((row, column))
-        cv2.circle(contrast, (column, row), 10, 0, -1)
+        cv2.circle(contrast, (column, row), 10, (0,), -1)
     return np.array(points)
 
 

@@ -15,7 +15,7 @@ def model_dtype(device: torch.device) -> torch.dtype:
     """Half precision where the hardware has it; emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.float16
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
+    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
     return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
 
 

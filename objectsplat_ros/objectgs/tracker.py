@@ -38,7 +38,7 @@ class Tracker:
         rivals = Overlap.of(masks.repeat(rival_slots.shape[1]), rival_slots.ravel(), count)
         owners = associate(labels, rivals, sizes)
         recognised = owners > 0
-        for mask in np.flatnonzero(~recognised & (sizes >= MIN_ANCHORS)):
+        for mask in np.flatnonzero(~recognised & (sizes >= MIN_ANCHORS)).tolist():
             owners[mask] = self.identities.issue() if mask else 0
 
         quality = np.bincount(masks, weights, count) / np.maximum(sizes, 1)

@@ -8,6 +8,7 @@ from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 
 CUES = 14
+AHEAD = 5
 COLOR = slice(8, 11)
 TOWARDS_CAMERA = slice(11, 14)
 SIZE = (160, 120)  # one size for every camera, so that all views are sampled in one pass

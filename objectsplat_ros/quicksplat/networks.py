@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import torch
 from torch import nn
+from torch.nn.functional import normalize
 
 from objectsplat_ros.quicksplat import cues
-from objectsplat_ros.quicksplat.grid import Grid
+from objectsplat_ros.quicksplat.grid import Grid, rows
 from objectsplat_ros.quicksplat.latent import (
     COLOR,
     LATENT,
+    NORMAL,
+    OFFSET,
     OPACITY,
+    SCALE,
     Decoder,
     Voxels,
     centres,
@@ -22,8 +26,9 @@ from objectsplat_ros.quicksplat.unet import GrowingUNet, Level, UNet
 
 STEPS = 5
 GROWING_STEPS = 2
-STATE = 2 * LATENT + POINT_FEATURES + cues.CUES
-SURFACE_LOGIT = -0.3  # a candidate above this becomes a voxel
+SHAPE = 8  # values that say how a surfel lies against its neighbours and its measurements
+STATE = 2 * LATENT + POINT_FEATURES + cues.CUES + SHAPE
+SURFACE_LOGIT, GROWTH_LOGIT = 0.0, -0.5  # what the initializer's and the densifier's cells need
 FIRST_OPACITY_LOGIT = 2.5
 GROWTH = 0.2  # the most that the first step may add, as a share of the voxels; it halves each step
 
@@ -93,8 +98,29 @@ class Initializer(Proposer):
 
 
 def state_of(region: RegionInput, voxels: Voxels, gradient: torch.Tensor) -> torch.Tensor:
-    seen = region.cues.at(centres(voxels.grid.cells, voxels.latents), 1.0)
-    return torch.cat([voxels.latents, gradient, region.features_at(voxels.grid), seen], 1)
+    """[N, STATE]. Products with the normal are given, as small networks learn them slowly."""
+    grid, latents = voxels.grid, voxels.latents
+    centre, normal = centres(grid.cells, latents), normalize(latents[:, NORMAL])
+    seen, point = region.cues.at(centre, 1.0), region.features_at(grid)
+    near = _mean_around(torch.cat([centre, normal], 1), grid)
+    wide = _mean_around(_mean_around(near, grid), grid)
+    vectors = [
+        gradient[:, OFFSET],
+        3 * (point[:, OFFSET] - latents[:, OFFSET]) * point[:, -1:],
+        6 * (near[:, :3] - centre),
+        3 * (wide[:, :3] - centre),
+        3 * (wide[:, 3:] - normal),
+        seen[:, cues.TOWARDS_CAMERA],
+    ]
+    along = (torch.stack(vectors, 1) * normal[:, None]).sum(2)
+    rim = 2 * (near[:, :3] - centre).norm(dim=1, keepdim=True)
+    shape = torch.cat([along, along[:, -1:] * seen[:, cues.AHEAD, None] * 3, rim], 1).asinh()
+    return torch.cat([latents / 2, gradient, point, seen, shape], 1)
+
+
+def _mean_around(values: torch.Tensor, grid: Grid) -> torch.Tensor:
+    around = rows(values, grid.neighbours.flatten()).view(len(grid), 27, -1)
+    return around.sum(1) / (grid.neighbours < len(grid)).sum(1, keepdim=True)
 
 
 class Densifier(Proposer):
@@ -113,7 +139,7 @@ def densified(voxels: Voxels, proposal: Proposal, step: int) -> Voxels:
     """`voxels` with the likeliest of the proposed ones in the cells that are free."""
     logits = proposal.logits.detach().masked_fill(voxels.grid.has(proposal.grid.keys), -torch.inf)
     best = logits.topk(int(GROWTH / 2**step * len(voxels.grid)))
-    new = proposal.chosen(best.indices[best.values > SURFACE_LOGIT])
+    new = proposal.chosen(best.indices[best.values > GROWTH_LOGIT])
     free = ~voxels.grid.has(new.grid.keys)
     keys, order = torch.cat([voxels.grid.keys, new.grid.keys[free]]).sort()
     return Voxels(Grid(keys), torch.cat([voxels.latents, new.latents[free]])[order])
@@ -133,8 +159,13 @@ class Optimizer(nn.Module):
     ) -> Voxels:
         state = state_of(region, Voxels(voxels.grid, voxels.latents.detach()), gradient)
         x = self.hidden(torch.cat([self.unet(state, voxels.grid, step), state], 1)).relu()
-        change = gentle_on_color(self.head(0.3 * x).tanh())
-        change[:, OPACITY] *= 4
+        change = gentle_on_color(self.head(x).tanh())
+        # A surfel that slides in its own plane changes nothing but the gaps.
+        normal = normalize(voxels.latents[:, NORMAL].detach())
+        change = torch.cat([0.5 * change[:, :1] * normal, change[:, OFFSET.stop :]], 1)
+        change[:, NORMAL] *= 0.1
+        change[:, SCALE] *= 0.2
+        change[:, OPACITY] *= 2
         return Voxels(voxels.grid, voxels.latents + max(0.7**step, 0.5) * change)
 
 

@@ -91,7 +91,7 @@ def _see(h: np.ndarray, v: int, height: int, where: np.ndarray, depth: np.ndarra
         block = np.floor(_F(0.5) * y + _F(0.25)) * _F(width) + np.floor(_F(0.5) * x + _F(0.25))
         where[u], depth[u] = np.int32(block if seen else _F(0)), z if seen else _F(0)
         count += seen
-    return count
+    return int(count)
 
 
 @_kernel
@@ -193,6 +193,6 @@ def sweep_costs(
     own = _statistics(reference, floor)
     costs = np.empty((len(homographies), own.shape[0], own.shape[2]), _F)
     for index in prange(len(homographies)):
-        k = np.int64(index)
+        k = int(np.int64(index))  # prange counts without a sign
         _plane_costs(reference, own, sources, homographies[k], trust, floor, surfaces, k, costs[k])
     return costs

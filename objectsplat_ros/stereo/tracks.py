@@ -1,6 +1,7 @@
 """Corners followed from keyframe to keyframe."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ from objectsplat_ros.camera import Pinhole
 CORNERS = 250
 SPACING = 0.03  # of the image's width
 ROUND_TRIP_PX = 0.4
-_FLOW = {"winSize": (13, 13), "maxLevel": 4}
+_FLOW: dict[str, Any] = {"winSize": (13, 13), "maxLevel": 4}
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Tracker:
             warp = camera.matrix @ odom_from_camera[:3, :3].T @ turn @ np.linalg.inv(camera.matrix)
             before = cv2.warpPerspective(before, warp, image.shape[::-1], borderValue=(128,))
             start = cv2.perspectiveTransform(pixels[None], warp)[0]
-            pixels, found, _ = cv2.calcOpticalFlowPyrLK(before, image, start, None, **_FLOW)
-            back, returned, _ = cv2.calcOpticalFlowPyrLK(image, before, pixels, None, **_FLOW)
+            pixels, found, _ = cv2.calcOpticalFlowPyrLK(before, image, start, start.copy(), **_FLOW)
+            back, returned, _ = cv2.calcOpticalFlowPyrLK(image, before, pixels, start.copy(), **_FLOW)
             kept = (found & returned)[:, 0] & (np.hypot(*(back - start).T) < ROUND_TRIP_PX)
             for where in (start, pixels):
                 kept &= ((where > 6) & (where < (camera.width - 7, camera.height - 7))).all(1)
@@ -49,7 +50,7 @@ class Tracker:
         spacing = round(SPACING * camera.width)
         free = cv2.erode(usable.astype(np.uint8), np.ones((13, 13), np.uint8))
         for column, row in pixels.astype(int).tolist():
-            cv2.circle(free, (column, row), spacing, 0, -1)
+            cv2.circle(free, (column, row), spacing, (0,), -1)
         new = cv2.goodFeaturesToTrack(grey, max(CORNERS - len(ids), 1), 0.002, spacing, mask=free)
         if new is not None:
             ids = np.concatenate([ids, self._issued + np.arange(len(new))])

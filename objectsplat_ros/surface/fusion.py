@@ -134,7 +134,9 @@ def fuse_tile(
             seen_through = z < pixels[v, u, CLEAR]
             if distance > pixels[v, u, FRONT] or gain <= 0:
                 # Carving takes weight and leaves the distance, or silhouettes would grow skirts.
-                if not seen_through:
+                # Over a floor seen at a slant, the rays beside this one end too soon to agree.
+                just_above = gain > 1 and distance < 1.4 * pixels[v, u, FRONT]
+                if not (seen_through or (just_above and pixels[v, u, SLANT] < 0.6)):
                     continue
                 left = min(had, had * survival) - max(gain, 0.25) * (1 - survival) * 2
                 if had > 0 and blocks[n, a, b, c, DISTANCE] >= 0:

@@ -24,7 +24,7 @@ def orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
 
 class Optimizer:
     def __init__(self, model: nn.Module) -> None:
-        self._weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self._weights: list[torch.Tensor] = list(model.parameters())
         self._mean = [torch.zeros_like(weight) for weight in self._weights]
         self._square = [torch.zeros_like(weight) for weight in self._weights]
         self._matrices: dict[tuple[int, int], list[int]] = defaultdict(list)

@@ -61,16 +61,18 @@ class RegionSample:
         def inside(cells: np.ndarray) -> np.ndarray:
             return np.abs(cells - centre).max(-1) <= reach
 
-        def view(old: Keyframe) -> Keyframe:
+        def view(old: Keyframe, outside: int) -> Keyframe:
             assert old.depth_m is not None
             seen = rigid.apply(old.world_from_camera, old.camera.rays() * old.depth_m[..., None])
-            return replace(old, depth_m=old.depth_m * inside(np.floor(seen / VOXEL_M)))
+            depth_m = np.where(inside(np.floor(seen / VOXEL_M)), old.depth_m, outside * old.depth_m)
+            return replace(old, depth_m=depth_m)
 
         kept, band = inside(self.surface["cell"]), inside(self.band)
         if len(cells) <= count or not kept.any():
             return self
         band &= kept[self.nearest]
-        views, true_views = ([view(old) for old in part] for part in (self.views, self.true_views))
+        views = [view(old, 0) for old in self.views]
+        true_views = [view(old, -1) for old in self.true_views]
         nearest = (np.cumsum(kept) - 1)[self.nearest[band]]
         return RegionSample(
             self.points[inside(cells)],
@@ -128,7 +130,7 @@ def on_device(sample: RegionSample, device: torch.device) -> tuple[RegionInput, 
     positions = sample.surface["position"] / VOXEL_M - region.corner
     table = np.column_stack([positions, sample.surface["normal"], np.ones(len(positions))])
     nearest = torch.from_numpy(sample.nearest).to(device)[order]
-    best = sorted(sample.true_views, key=lambda view: -int(np.count_nonzero(view.depth_m)))
+    best = sorted(sample.true_views, key=lambda view: -np.sum(np.asarray(view.depth_m) > 0))
     views = [View.of(view, region.origin, device) for view in best[:TRUE_VIEWS]]
     rows = torch.from_numpy(table).to(device, torch.float32)[nearest]
     return region, Truth(Grid.of(surface), Grid(keys), rows, views, VOXEL_M)

@@ -27,8 +27,9 @@ from objectsplat_ros.training.region_samples import RegionSamples, on_device
 from objectsplat_ros.training.truth import Truth, proposal_losses, rendered_fscore, surfel_losses
 
 POINTS = {"cpu": 4000, "cuda": 50_000}  # in a sample; a CPU learns more from many small ones
-VALIDATION_REGIONS = 8
-UNROLL_EVERY = 100  # training steps between lengthening the unroll by one
+VALIDATION_REGIONS = 16
+# Regions whose steps take turns. With one, the weights learn its errors instead of how to see them.
+UNROLLS = 24
 
 
 def _stream(folder: Path, run: Run, step: int) -> Iterator[tuple[RegionInput, Truth]]:
@@ -50,8 +51,8 @@ def _surface(proposal: Proposal) -> Voxels:
     return proposal.chosen(logits >= logits.quantile(0.95).clamp(max=SURFACE_LOGIT))
 
 
-def _two_views(truth: Truth, rng: np.random.Generator) -> list:
-    return [truth.views[index] for index in rng.permutation(len(truth.views))[:2]]
+def _any_view(truth: Truth, rng: np.random.Generator) -> list:
+    return [truth.views[rng.integers(len(truth.views))]]
 
 
 def train_initializer(model: Initializer, regions: Path, run: Run) -> None:
@@ -59,7 +60,7 @@ def train_initializer(model: Initializer, regions: Path, run: Run) -> None:
         rng = np.random.default_rng([run.seed, step])
         for region, truth in _stream(regions, run, step):
             proposal = model(region)
-            rendered = surfel_losses(_surface(proposal), truth, _two_views(truth, rng)[:1])
+            rendered = surfel_losses(_surface(proposal), truth, _any_view(truth, rng))
             yield proposal_losses(proposal, truth) | {k: 0.5 * v for k, v in rendered.items()}
 
     held_out = _held_out(regions, run)
@@ -96,11 +97,16 @@ def _unrolled(
 def train_refiners(model: Refiners, initializer: Initializer, regions: Path, run: Run) -> None:
     def losses_from(step: int) -> Iterator[Losses]:
         rng = np.random.default_rng([run.seed, step])
-        for region, truth in _stream(regions, run, step):
-            steps = min(STEPS, 1 + step // UNROLL_EVERY)
-            for before, proposal, after in _unrolled(model, initializer, region, steps):
-                losses = surfel_losses(after, truth, _two_views(truth, rng))
-                step += 1
+        stream, unrolls = _stream(regions, run, step), []
+        while True:
+            while len(unrolls) < UNROLLS:
+                region, truth = next(stream)
+                steps = int(rng.integers(GROWING_STEPS, STEPS + 1))
+                unrolls.append((_unrolled(model, initializer, region, steps), truth))
+            unroll, truth = unrolls.pop(0)
+            for before, proposal, after in islice(unroll, 1):
+                unrolls.append((unroll, truth))
+                losses = surfel_losses(after, truth, _any_view(truth, rng))
                 yield losses | (proposal_losses(proposal, truth, before.grid) if proposal else {})
 
     held_out = _held_out(regions, run)

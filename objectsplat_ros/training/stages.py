@@ -1,6 +1,7 @@
 """What each stage of `objectsplat train` does. Every stage skips the work that it finds done."""
 
 import argparse
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -69,7 +70,7 @@ class Trainer:
             self._start(Refiners, "refiners"),
             initializer.to(self._device),
             self._regions,
-            self._run,
+            replace(self._run, rate=self._run.rate / 3),  # the noise of each step adds up over five
         )
 
     def _start(self, kind: type[Network], name: str) -> Network:

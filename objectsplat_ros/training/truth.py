@@ -16,6 +16,8 @@ from objectsplat_ros.training.fit import Losses, mean_over
 
 BAND = 3  # cells this near the surface know their nearest true point
 ON_SURFACE = 1.0
+OVERHANG = 2.5  # how much worse it is to pass a surface's edge than to lie in front of it
+RIM = 0.6  # a true point stands for a disc this wide; a wider one would fatten silhouettes
 HOLE_COST = 0.7  # what an empty pixel costs: as much as depth that is 2.3 voxels off
 
 
@@ -24,29 +26,29 @@ class Truth:
     surface: Grid
     band: Grid
     nearest: torch.Tensor  # [len(band), 7] position, normal and a one
-    views: list[View]  # true poses and depth
+    views: list[View]  # true poses and depth, which is negated for surface outside the region
     voxel_m: float
 
     def gap(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The step from each position to the surface, its length, and the normal there."""
+        """The step from each position to the surface, how far that counts as, and the normal there."""
         found = rows(self.nearest, self.band.find(keys_of(positions.detach().floor().long())))
         step, normal = found[:, :3] - positions, found[:, 3:6]
         across = (step * normal).sum(1, keepdim=True) * normal
         along = step - across
-        # A true point stands for a disc, so only the part beyond its rim counts.
-        step = across + along * (1 - 0.7 / along.detach().norm(dim=1, keepdim=True).clamp_min(0.7))
-        return step, torch.where(found[:, 6] > 0, step.detach().norm(dim=1), 2.0 * BAND), normal
+        beyond = along * (1 - RIM / along.detach().norm(dim=1, keepdim=True).clamp_min(RIM))
+        distance = (across + OVERHANG * beyond).detach().norm(dim=1)
+        return across + beyond, torch.where(found[:, 6] > 0, distance, 2.0 * BAND), normal
 
 
 def proposal_losses(proposal: Proposal, truth: Truth, present: Grid | None = None) -> Losses:
-    """Occupancy at every level, and geometry. What is beside `present` is not missing."""
+    """Occupancy at every level, and geometry. What `present` has is not missing."""
     cells = proposal.grid.cells
     step, distance, normal = truth.gap(cells + 0.5)
     wanted, surface = torch.ones_like(distance, dtype=torch.bool), truth.surface.cells
     if present is not None:
-        covered = present.dilated()
-        wanted = ~covered.has(proposal.grid.keys)
-        surface = torch.cat([surface[:1], surface[~covered.has(truth.surface.keys)]])
+        home = keys_of((cells + 0.5 + step).floor().long())
+        wanted = ~present.has(proposal.grid.keys) & ~present.has(home)
+        surface = torch.cat([surface[:1], surface[~present.has(truth.surface.keys)]])
     occupancy = [
         binary_cross_entropy_with_logits(
             level.logits, Grid.of(surface >> level.depth).has(level.grid.keys).float()
@@ -78,7 +80,9 @@ def surfel_losses(voxels: Voxels, truth: Truth, views: list[View]) -> Losses:
         known = view.depth_m > 0
         error = (rendering.depth - view.depth_m).abs() / truth.voxel_m
         cost = rendering.alpha * (error / (error + 1) - HOLE_COST) + HOLE_COST
-        depth.append(mean_over(cost + losses.distortion(rendering, known), known))
+        stray = rendering.alpha * (rendering.depth < -view.depth_m - 2 * truth.voxel_m)
+        depth.append(mean_over(cost, known) + stray.sum() / known.sum().clamp_min(500))
+        depth[-1] = depth[-1] + losses.distortion(rendering, known)
         mask = losses.comparable(rendering, view, 2 * truth.voxel_m)
         color.append(
             losses.photometric(rendering, view, mask, losses.fit_log_gain(rendering, view, mask))
@@ -101,5 +105,5 @@ def rendered_fscore(voxels: Voxels, truth: Truth) -> float:
         depth = solid_depth(render(surfels, view.camera, view.camera_from_world))
         known = view.depth_m > 0
         right += int((known & ((depth - view.depth_m).abs() < 0.05)).sum())
-        total += int(known.sum() + (known & (depth > 0)).sum())
+        total += int(known.sum() + ((known | (depth < -view.depth_m - 0.05)) & (depth > 0)).sum())
     return 2 * right / max(total, 1)
