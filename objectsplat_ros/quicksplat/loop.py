@@ -47,7 +47,9 @@ class QuickSplat:
         """Unlabelled anchors for measured points. Less effort drops the later stages first."""
         initialise = self._settings.initializer and effort >= INITIALIZER_EFFORT
         steps = int(effort * self._settings.steps)
-        if len(points) >= MIN_POINTS and views and (initialise or steps):
+        # The networks mend stereo's faults. A depth camera's detail they would only smooth away.
+        from_stereo = not all(view.from_sensor for view in views)
+        if len(points) >= MIN_POINTS and from_stereo and (initialise or steps):
             anchors = self._predict(
                 RegionInput(points, views, self._voxel_m, self._device), initialise, steps
             )

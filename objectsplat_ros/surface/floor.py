@@ -10,6 +10,7 @@ MIN_SURFELS = 150
 MIN_SHARE = 0.2  # of the broadest level's area, so that a reflection is not taken for the floor
 CLEARLY_BELOW_M = 0.25
 MAX_BELOW = 0.1  # share of the surface: with more than this beneath it, a level is a table
+MAX_TABLE_M2 = 10.0  # a broader level is a floor, and what lies beneath it is down the stairs
 
 
 class Floor:
@@ -48,6 +49,7 @@ class Floor:
             return None
         margin = max(round(CLEARLY_BELOW_M / self._voxel_m), 1)
         layer = broad[0] + level[broad[0] : broad[0] + margin].argmax()
-        if surface[: max(layer - margin, 0)].sum() > MAX_BELOW * surface.sum():
+        has_underside = surface[: max(layer - margin, 0)].sum() > MAX_BELOW * surface.sum()
+        if has_underside and level[layer] * self._voxel_m**2 < MAX_TABLE_M2:
             return None
         return float(heights[layer] / level[layer])

@@ -172,6 +172,15 @@ def test_a_table_is_not_the_floor_once_anything_is_seen_beneath_it():
     assert world.cells((0.5, 0.5)) == [100]
 
 
+def test_a_stairwell_does_not_make_the_floor_a_table():
+    world, stairwell = World(), level_patch(0, 0, 0, 2.0)
+    stairwell["position"] = stairwell["position"][:, ::-1] - (0, 0, 4.2)
+    stairwell["rotation"], stairwell["cell"] = (0.71, 0, 0.71, 0), stairwell["position"] // VOXEL_M
+    floor = level_patch(0.1, 0, 0.01, 4.0)
+    world.anchors.update(np.concatenate([floor, stairwell, level_patch(1, 1, 0.5, 0.2)]))
+    assert world.grid().origin[2] == pytest.approx(SHIFT[2] + 0.01)
+
+
 def test_a_given_floor_height_is_used():
     world = World(keyframe(FURNISHED), find_floor=False, floor_z_m=SHIFT[2] + 0.7)
     assert world.grid().origin[2] == pytest.approx(SHIFT[2] + 0.7)
