@@ -22,7 +22,9 @@ def run(args: argparse.Namespace) -> None:
     mapper, text = open_result(args), " ".join(args.text)
     objects = {found.id: describe_object(found) for found in mapper.objects()}
     if args.text:
-        rows: list[dict] = [objects[i] | {"match": round(score, 4)} for i, score in mapper.find(text)]
+        rows: list[dict] = [
+            objects[i] | {"match": round(score, 4)} for i, score in mapper.find(text)
+        ]
     else:
         rows = list(objects.values())
     if args.json:

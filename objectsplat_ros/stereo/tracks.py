@@ -41,7 +41,9 @@ class Tracker:
             before = cv2.warpPerspective(before, warp, image.shape[::-1], borderValue=(128,))
             start = cv2.perspectiveTransform(pixels[None], warp)[0]
             pixels, found, _ = cv2.calcOpticalFlowPyrLK(before, image, start, start.copy(), **_FLOW)
-            back, returned, _ = cv2.calcOpticalFlowPyrLK(image, before, pixels, start.copy(), **_FLOW)
+            back, returned, _ = cv2.calcOpticalFlowPyrLK(
+                image, before, pixels, start.copy(), **_FLOW
+            )
             kept = (found & returned)[:, 0] & (np.hypot(*(back - start).T) < ROUND_TRIP_PX)
             for where in (start, pixels):
                 kept &= ((where > 6) & (where < (camera.width - 7, camera.height - 7))).all(1)

@@ -122,7 +122,8 @@ class Occupancy:
 
         anchors = self._anchors.gather(tiles)
         heights = anchors["position"][:, 2]
-        x, y, _ = (anchors["cell"][(heights >= low_m) & (heights <= high_m)] % TILE).T
+        blocks = (heights >= low_m) & (heights <= high_m) & (anchors["opacity"] > 0)
+        x, y, _ = (anchors["cell"][blocks] % TILE).T
         patch[x, y] = OCCUPIED
         self._pages.trim()
         return patch
