@@ -12,7 +12,6 @@ from objectsplat_ros.splat.anchors import normals_of, render_anchors
 from objectsplat_ros.splat.rasterizer import solid_depth
 
 _SHARP_VOXEL_PX = 5.0  # a voxel this wide in the image gets a full vote
-_MAX_SLACK_VOXELS = 10
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,6 @@ def sight(
     normals[cosines > 0] *= -1
     # Depth changes quickly across a slanted surface, so the gap is taken along the normal.
     seen = (surface_m > 0) & (abs(z - surface_m) * np.maximum(abs(cosines), 0.5) < tolerance_m)
-    if keyframe.depth_m is not None and keyframe.sigma_m is not None and not keyframe.from_sensor:
-        # A wrong surfel in front must not hide what this view's own stereo found.
-        own_m, sigma_m = keyframe.depth_m[rows, columns], keyframe.sigma_m[rows, columns]
-        slack_m = np.minimum(1.5 * sigma_m, _MAX_SLACK_VOXELS * voxel_m) + 2 * voxel_m
-        seen |= (own_m > 0) & (abs(z - own_m) < slack_m)
     weights = np.clip(voxel_m * camera.fx / z / _SHARP_VOXEL_PX, 0.1, 1)
     return Sighting(index[seen], rows[seen], columns[seen], normals[seen], weights[seen], depth_m)
 

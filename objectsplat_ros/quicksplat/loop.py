@@ -19,8 +19,8 @@ from objectsplat_ros.quicksplat.networks import (
 )
 from objectsplat_ros.quicksplat.region import RegionInput
 from objectsplat_ros.settings.reconstruction import SplatSettings
-from objectsplat_ros.splat.anchors import facing, rough, seed, with_surfels
-from objectsplat_ros.splat.records import ANCHOR, SOUND_WEIGHT
+from objectsplat_ros.splat.anchors import facing, seed, with_surfels
+from objectsplat_ros.splat.records import ANCHOR
 from objectsplat_ros.splat.refine import refine
 from objectsplat_ros.weights import load_weights
 
@@ -49,17 +49,14 @@ class QuickSplat:
         steps = int(effort * self._settings.steps)
         # The networks mend stereo's faults. A depth camera's detail they would only smooth away.
         from_stereo = not all(view.from_sensor for view in views)
-        sound = points[points["weight"] >= SOUND_WEIGHT]
-        if len(sound) >= MIN_POINTS and from_stereo and (initialise or steps):
-            region = RegionInput(sound, views, self._voxel_m, self._device)
-            anchors = self._predict(region, initialise, steps)
+        if len(points) >= MIN_POINTS and from_stereo and (initialise or steps):
+            anchors = self._predict(
+                RegionInput(points, views, self._voxel_m, self._device), initialise, steps
+            )
         else:
-            anchors = seed(sound, self._voxel_m)
+            anchors = seed(points, self._voxel_m)
         iterations = int(effort**2 * self._settings.refine_iterations)
-        anchors = refine(anchors, views, iterations, self._voxel_m, self._device)
-        if from_stereo and self._settings.rough_points:
-            return np.concatenate([anchors, rough(points, anchors, self._voxel_m)])
-        return anchors
+        return refine(anchors, views, iterations, self._voxel_m, self._device)
 
     @torch.no_grad()
     def _predict(self, region: RegionInput, initialise: bool, steps: int) -> np.ndarray:

@@ -13,9 +13,7 @@ class StereoSettings:
     delay: int = setting(
         4, "Later keyframes that a keyframe waits for before stereo.", limits=(0, 8), realtime=2
     )
-    planes: int = setting(
-        160, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64
-    )
+    planes: int = setting(96, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64)
 
 
 @dataclass(frozen=True)
@@ -27,9 +25,4 @@ class SplatSettings:
     steps: int = setting(5, "Steps T of the learned optimizer.", limits=(0, 5), realtime=0)
     refine_iterations: int = setting(
         16, "Adam iterations for each region update.", limits=(0, 2000), realtime=0
-    )
-    rough_points: bool = setting(
-        True,
-        "Keep stereo's uncertain points in the cloud, marked as completed, for distant objects.",
-        realtime=False,
     )

@@ -2,17 +2,15 @@
 
 import numpy as np
 import torch
-from scipy.spatial import cKDTree
 
 from objectsplat_ros import rigid
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.splat.rasterizer import render
-from objectsplat_ros.splat.records import ANCHOR, cell_keys
+from objectsplat_ros.splat.records import ANCHOR
 from objectsplat_ros.splat.surfels import Rendering, Surfels
 
 SEED_SCALE = 0.55  # voxels: neighbours overlap enough to close a surface, and edges stay tight
 SEED_OPACITY = 0.95
-ROUGH_GAP = 2.5  # voxels from the nearest surfel
 
 
 def seed(points: np.ndarray, voxel_m: float) -> np.ndarray:
@@ -24,15 +22,6 @@ def seed(points: np.ndarray, voxel_m: float) -> np.ndarray:
     anchors["scale_m"] = SEED_SCALE * voxel_m
     anchors["opacity"] = SEED_OPACITY
     return anchors
-
-
-def rough(points: np.ndarray, surfels: np.ndarray, voxel_m: float) -> np.ndarray:
-    """Invisible anchors on the points that no surfel is near, so that objects there get ids."""
-    tree = cKDTree(surfels["position"], balanced_tree=False)
-    gaps_m = tree.query(points["position"], distance_upper_bound=ROUGH_GAP * voxel_m)[0]
-    anchors = seed(points[np.isinf(gaps_m)], voxel_m)
-    anchors["opacity"], anchors["completed"] = 0, True
-    return anchors[~np.isin(cell_keys(anchors["cell"]), cell_keys(surfels["cell"]))]
 
 
 def facing(normals: np.ndarray) -> np.ndarray:

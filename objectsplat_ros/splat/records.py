@@ -6,7 +6,6 @@ A voxel's cell is floor(position / voxel_m); an array holds at most one record f
 import numpy as np
 
 VOTE_SLOTS = 4
-SOUND_WEIGHT = 0.1  # a point with less is too uncertain to build surface from
 
 # Measured surface, averaged over every keyframe that saw it.
 POINT = np.dtype(
@@ -27,9 +26,9 @@ ANCHOR = np.dtype(
         ("position", "<f8", 3),  # the Gaussian's centre, which may lie outside the cell
         ("rotation", "<f4", 4),  # unit wxyz; its third axis is the normal
         ("scale_m", "<f4", 2),
-        ("opacity", "<f4"),  # 0 for a rough point, which is in the cloud but is no surface
+        ("opacity", "<f4"),
         ("color", "<f4", 3),
-        ("completed", "?"),  # predicted with no measured point beside it, or rough
+        ("completed", "?"),  # predicted by a network, with no measured point beside it
         ("label", "<u4"),  # 0 = unlabelled
         ("vote_ids", "<u4", VOTE_SLOTS),
         ("vote_weights", "<f4", VOTE_SLOTS),

@@ -39,7 +39,6 @@ def refine(
     seen = np.zeros(len(anchors), bool)
     for keyframe in views:
         seen |= in_view(anchors, keyframe.camera, keyframe.world_from_camera)
-    seen &= anchors["opacity"] > 0
     if seen.any():
         anchors[seen] = _optimise(
             select(anchors, seen), views, iterations, voxel_m, device, id_weight

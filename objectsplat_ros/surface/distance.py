@@ -73,8 +73,7 @@ class Distances:
             low, high = group.min(axis=0) / tile_m - reach, group.max(axis=0) / tile_m + reach
             around = mapped.data[((mapped.data > low) & (mapped.data < high)).all(axis=1)]
             anchors = self._anchors.gather(as_tiles(np.floor(around).astype(int)))
-            surfels = anchors[anchors["opacity"] > 0]
-            distance_m[rows], gradient[rows], known[rows] = self._measure(group, surfels)
+            distance_m[rows], gradient[rows], known[rows] = self._measure(group, anchors)
             self._pages.trim()
         return distance_m, gradient, known
 

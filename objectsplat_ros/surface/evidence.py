@@ -14,8 +14,8 @@ from objectsplat_ros.surface.volume import Scan, Volume
 
 MAX_PIXEL_WEIGHT = 4.0
 MAX_WEIGHT = 32.0  # bounded, so that the map can change its mind
-MIN_POINT_WEIGHT = 0.02
-SENSOR_SIGMA_VOXELS, STEREO_SIGMA_VOXELS = 3.0, 8.0  # a less certain pixel adds no surface
+MIN_POINT_WEIGHT = 0.1
+MAX_SIGMA_VOXELS = 3.0
 SENSOR_SURVIVAL, STEREO_SURVIVAL = 0.4, 0.7  # a stereo ray is more often wrong
 
 
@@ -29,8 +29,7 @@ class Evidence:
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
         depth_m, sigma_m = keyframe.depth_m * keyframe.usable, keyframe.sigma_m
         weight = np.minimum((self.voxel_m / np.maximum(sigma_m, 1e-6)) ** 2, MAX_PIXEL_WEIGHT)
-        most = SENSOR_SIGMA_VOXELS if keyframe.from_sensor else STEREO_SIGMA_VOXELS
-        weight *= (sigma_m <= most * self.voxel_m) & (depth_m <= self.max_range_m)
+        weight *= (sigma_m <= MAX_SIGMA_VOXELS * self.voxel_m) & (depth_m <= self.max_range_m)
         color = keyframe.color * np.float32(np.exp(-keyframe.log_gain) / 255)
         survival = SENSOR_SURVIVAL if keyframe.from_sensor else STEREO_SURVIVAL
         pose = keyframe.world_from_camera

@@ -122,8 +122,7 @@ class Occupancy:
 
         anchors = self._anchors.gather(tiles)
         heights = anchors["position"][:, 2]
-        blocks = (heights >= low_m) & (heights <= high_m) & (anchors["opacity"] > 0)
-        x, y, _ = (anchors["cell"][blocks] % TILE).T
+        x, y, _ = (anchors["cell"][(heights >= low_m) & (heights <= high_m)] % TILE).T
         patch[x, y] = OCCUPIED
         self._pages.trim()
         return patch

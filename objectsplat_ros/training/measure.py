@@ -12,7 +12,6 @@ from objectsplat_ros.atlas.region import Region
 from objectsplat_ros.quicksplat.gradients import shrunk
 from objectsplat_ros.quicksplat.grid import Grid
 from objectsplat_ros.settings.reconstruction import StereoSettings
-from objectsplat_ros.splat.records import SOUND_WEIGHT
 from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.stereo.window import Stereo
 from objectsplat_ros.storage.pages import Pages
@@ -97,7 +96,6 @@ def write_regions(
             true_evidence.integrate(truths[number])
         batch = [keyframes[number] for number in numbers]
         points, surface = (Region(batch, source).points for source in (evidence, true_evidence))
-        points = points[points["weight"] >= SOUND_WEIGHT]
         if all(POINT_LIMITS[0] < len(part) < POINT_LIMITS[1] for part in (points, surface)):
             chosen = [*numbers, *rng.permutation(start)[:OLDER_VIEWS]]
             views, true_views = ([shrunk(all_[n]) for n in chosen] for all_ in (keyframes, truths))
