@@ -44,10 +44,12 @@ class Tracker:
             back, returned, _ = cv2.calcOpticalFlowPyrLK(
                 image, before, pixels, start.copy(), **_FLOW
             )
-            kept = (found & returned)[:, 0] & (np.hypot(*(back - start).T) < ROUND_TRIP_PX)
+            kept = np.logical_and(found, returned)[:, 0] & (
+                np.hypot(*(back - start).T) < ROUND_TRIP_PX
+            )
             for where in (start, pixels):
                 kept &= ((where > 6) & (where < (camera.width - 7, camera.height - 7))).all(1)
-            ids, pixels = ids[kept > 0], pixels[kept > 0]
+            ids, pixels = ids[kept], pixels[kept]
 
         spacing = round(SPACING * camera.width)
         free = cv2.erode(usable.astype(np.uint8), np.ones((13, 13), np.uint8))

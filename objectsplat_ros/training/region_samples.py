@@ -130,7 +130,7 @@ def on_device(sample: RegionSample, device: torch.device) -> tuple[RegionInput, 
     positions = sample.surface["position"] / VOXEL_M - region.corner
     table = np.column_stack([positions, sample.surface["normal"], np.ones(len(positions))])
     nearest = torch.from_numpy(sample.nearest).to(device)[order]
-    best = sorted(sample.true_views, key=lambda view: -np.sum(np.asarray(view.depth_m) > 0))
+    best = sorted(sample.true_views, key=lambda view: -int(np.sum(np.asarray(view.depth_m) > 0)))
     views = [View.of(view, region.origin, device) for view in best[:TRUE_VIEWS]]
     rows = torch.from_numpy(table).to(device, torch.float32)[nearest]
     return region, Truth(Grid.of(surface), Grid(keys), rows, views, VOXEL_M)

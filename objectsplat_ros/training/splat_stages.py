@@ -97,7 +97,8 @@ def _unrolled(
 def train_refiners(model: Refiners, initializer: Initializer, regions: Path, run: Run) -> None:
     def losses_from(step: int) -> Iterator[Losses]:
         rng = np.random.default_rng([run.seed, step])
-        stream, unrolls = _stream(regions, run, step), []
+        stream = _stream(regions, run, step)
+        unrolls: list[tuple[Iterator, Truth]] = []
         while True:
             while len(unrolls) < UNROLLS:
                 region, truth = next(stream)

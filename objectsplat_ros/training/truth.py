@@ -30,7 +30,7 @@ class Truth:
     voxel_m: float
 
     def gap(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The step from each position to the surface, how far that counts as, and the normal there."""
+        """For each position: the step to the surface, how far off it counts, and the normal."""
         found = rows(self.nearest, self.band.find(keys_of(positions.detach().floor().long())))
         step, normal = found[:, :3] - positions, found[:, 3:6]
         across = (step * normal).sum(1, keepdim=True) * normal

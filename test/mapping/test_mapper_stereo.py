@@ -30,7 +30,7 @@ def images(poses, scene=mapping.SCENE):
 
 
 def mapped(some_frames):
-    return feed(Mapper(mapping.settings(learned=True)), some_frames)
+    return feed(Mapper(mapping.settings(splat__initializer=True, splat__steps=2)), some_frames)
 
 
 @pytest.fixture(scope="module")
