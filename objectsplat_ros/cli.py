@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from objectsplat_ros import commands
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.threads import share_cores
 
 INTERRUPTED = 130
 
@@ -33,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status. A fault that users can mend is one line."""
+    share_cores()
     try:
         args = build_parser().parse_args(argv)
         return args.run(args) or 0

@@ -18,7 +18,7 @@ from objectsplat_ros.ros.waiting import result_of, serve
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.srv import Segment
 
-NICENESS = 5
+NICENESS = 10
 THREADS = max(1, torch.get_num_threads() // 2)
 MAX_WAITING = 4
 

@@ -8,11 +8,13 @@ from contextlib import suppress
 from typing import NoReturn
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.threads import share_cores
 
 
 def run(module: str, node_class: str) -> NoReturn:
     """Spin a node until Ctrl-C. A fault that users can mend is one line and a non-zero exit."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    share_cores()
     try:
         _spin(getattr(importlib.import_module(f"objectsplat_ros.ros.{module}"), node_class))
     except ModuleNotFoundError as error:

@@ -30,6 +30,7 @@ T = TypeVar("T")
 MAX_CALLS = 64
 FAULT_SHOWN_S = 10.0
 IDLE_S = 0.1
+LABEL_PATIENCE_S = 3.0  # waiting keyframes go before masks, but not for longer than this
 
 
 class Worker:
@@ -61,7 +62,7 @@ class Worker:
         self._unflushed = self._unpublished = self._unsaved = self._stopping = False
         self._may_want_masks = True
         self._offered_at = self._published_at = self._saved_at = time.monotonic()
-        self._publishing_s = 0.0
+        self._publishing_s = self._labelled_at = 0.0
         self._thread = threading.Thread(target=self._run, name="mapping", daemon=True)
         self._thread.start()
 
@@ -194,8 +195,11 @@ class Worker:
     def _label(self) -> None:
         if self.segmenter is None:
             return
+        if self.backlog and time.monotonic() - self._labelled_at < LABEL_PATIENCE_S:
+            return
         if masks := self.segmenter.take():
             self.mapper.add_masks(masks)
+            self._labelled_at = time.monotonic()
             self.changed()
         if self._may_want_masks and self.segmenter.free:
             if request := self.mapper.mask_request():

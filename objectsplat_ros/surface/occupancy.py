@@ -21,7 +21,7 @@ UNKNOWN, FREE, OCCUPIED = -1, 0, 100
 STEP = 8  # tiles by which the extent grows; each change makes Nav2 rebuild its costmap
 MAX_SIDE, MAX_CELLS = 32_767, 2**27  # Nav2 refuses a longer side
 # A camera seldom sees a whole column. Obstacles stand on the floor, so the lowest part counts most.
-SEEN_SHARE, FOOT_SHARE = 0.7, 0.2
+SEEN_SHARE, FOOT_SHARE = 2 / 3, 0.2
 
 Column = tuple[int, int]  # the tiles over one patch of floor
 

@@ -1,0 +1,11 @@
+"""Keeps the libraries' thread pools from fighting over a robot's few cores."""
+
+import os
+
+
+def share_cores() -> None:
+    """Call before NumPy or torch is imported. The user's own variables win."""
+    # NumPy's matrices here are small, and its idle threads spin while Numba's have work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # An idle OpenMP thread spins for milliseconds by default, on a core that another node needs.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
