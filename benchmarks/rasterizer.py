@@ -42,12 +42,14 @@ def main() -> int:
     )
     args = parser.parse_args()
     values = [value.requires_grad_() for value in room_surfels(args.surfels, CAMERA, 0)]
-    fast = {}
-    for threads in (1, 2):
+    times = {1: [], 2: []}
+    for threads in (1, 2) * 5:  # in turns, so that a busy moment falls on both
         numba.set_num_threads(threads)
         torch.set_num_threads(threads)
-        fast[threads] = np.median([seconds(render, values, CAMERA) for _ in range(41)], axis=0)
-        forward_ms, backward_ms = 1000 * fast[threads]
+        times[threads] += [seconds(render, values, CAMERA) for _ in range(20)]
+    fast = {threads: np.median(each, axis=0) for threads, each in times.items()}
+    for threads, (forward_s, backward_s) in fast.items():
+        forward_ms, backward_ms = 1000 * forward_s, 1000 * backward_s
         print(f"{threads} thread(s): forward {forward_ms:.1f} ms, backward {backward_ms:.1f} ms")
     crops = [
         replace(CAMERA, width=CROP, height=CROP, cx=CAMERA.cx - left, cy=CAMERA.cy - top)

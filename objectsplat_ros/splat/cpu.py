@@ -78,7 +78,8 @@ class _Rasterize(torch.autograd.Function):
         columns = REACH + extra.shape[1] * extra_wanted
         d_slots = np.empty((len(slots), columns), np.float32)
         composite_backward(*ctx.scene, image, ctx.sources, d_pixels, d_slots)
-        d_table = np.zeros((len(table), columns), np.float32)
+        # Not np.zeros: its pages are copied on the first write, which interrupts the other cores.
+        d_table = np.full((len(table), columns), 0, np.float32)
         sum_slots(slots, d_slots, d_table)
         d_geometry = [np.zeros_like(array) for array in geometry]
         project_backward(*geometry, ctx.pose, lens, boxes, d_table, *d_geometry)
