@@ -9,10 +9,12 @@ import json
 import resource
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from objectsplat_ros.atlas.tiles import TILE
 from objectsplat_ros.frames import Frame, Masks
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.load import load_settings
@@ -38,6 +40,7 @@ def give(mapper: Mapper, frame: Frame, masks: Masks) -> dict:
 def soak(mapper: Mapper, args: argparse.Namespace) -> tuple[dict, list[tuple[Frame, Masks]]]:
     tour = building_loop(rooms=tuple(args.rooms))
     seconds, memory_mb, published, opening = [], [], {}, []
+    tenth = len(tour.world_from_camera[: args.keyframes]) // 10
     views = zip(tour.world_from_camera[: args.keyframes], tour.views(), strict=False)
     for index, (pose, (color, depth_m, ids)) in enumerate(views):
         depth_m = None if args.no_depth else depth_m
@@ -48,7 +51,7 @@ def soak(mapper: Mapper, args: argparse.Namespace) -> tuple[dict, list[tuple[Fra
         seconds.append(time.process_time() - start)
         memory_mb.append(process_mb())
         published |= {key: len(chunk.cloud) for key, chunk in chunks.items()}
-        opening += [(frame, masks)] if index < FILL_KEYFRAMES else []
+        opening += [(frame, masks)] if index < 2 * tenth else []
     by_tenth = [float(part.mean()) for part in np.array_split(seconds, 10)]
     peaks_mb = [float(part.max()) for part in np.array_split(memory_mb, 10)]
     return {
@@ -60,7 +63,25 @@ def soak(mapper: Mapper, args: argparse.Namespace) -> tuple[dict, list[tuple[Fra
         "growth_in_second_half": round(peaks_mb[-1] / max(peaks_mb[:5]) - 1, 3),
         "points_lost": sum(published.values()) - len(mapper.anchors()),
         "mapper": mapper.stats(),
-    }, opening
+        "slowdown_for_the_same_views": round(again_elsewhere(mapper, opening) / by_tenth[1], 2),
+    }, opening[:FILL_KEYFRAMES]
+
+
+def again_elsewhere(mapper: Mapper, opening: list[tuple[Frame, Masks]]) -> float:
+    """Seconds for a keyframe of the second tenth, once more on new ground in the grown map.
+
+    Tenths differ in how much surface they see. This shows what the map's size alone costs.
+    """
+    mapper.interrupt()
+    shift, seconds = np.eye(4), []
+    shift[0, 3] = 40 * TILE * mapper.settings.map.voxel_m
+    for frame, masks in opening:
+        later = {"stamp_ns": frame.stamp_ns + 10**15}
+        frame = replace(frame, odom_from_camera=shift @ frame.odom_from_camera, **later)
+        start = time.process_time()
+        give(mapper, frame, replace(masks, **later))
+        seconds.append(time.process_time() - start)
+    return float(np.mean(seconds[len(seconds) // 2 :]))
 
 
 def fill_and_reset(mapper: Mapper, opening: list[tuple[Frame, Masks]], cycles: int) -> dict:

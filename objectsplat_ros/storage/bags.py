@@ -19,7 +19,7 @@ from objectsplat_ros.errors import UserError
 from objectsplat_ros.sensors.messages import SECOND_NS, Message
 from objectsplat_ros.storage import salvage
 from objectsplat_ros.storage.message_types import typestore
-from objectsplat_ros.storage.salvage import zstd
+from objectsplat_ros.storage.packing import zstd
 
 _FILE_NAME = re.compile(r"\.(mcap|db3)(\.zstd)?$|(?<!\.orig)\.bag(\.active)?$")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -2,10 +2,15 @@
 
 import json
 import math
-import zlib
+import sys
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+if sys.version_info >= (3, 14):
+    from compression import zstd as zstd
+else:
+    from backports import zstd as zstd
 
 Arrays = dict[str, np.ndarray]
 
@@ -13,16 +18,16 @@ MAX_UNPACKED_BYTES = 1 << 30
 
 
 def pack(arrays: Arrays) -> bytes:
-    """A zlib stream: one JSON line of [name, dtype, shape] entries, then each array's bytes."""
+    """A Zstandard frame: a JSON line of [name, dtype, shape] entries, then each array's bytes."""
     layout = [[name, dtype_to_descr(array.dtype), array.shape] for name, array in arrays.items()]
     parts = [json.dumps(layout).encode() + b"\n", *(array.tobytes() for array in arrays.values())]
-    return zlib.compress(b"".join(parts), 1)
+    return zstd.compress(b"".join(parts), 1)
 
 
 def unpack(packed: bytes) -> Arrays:
     """Raises ValueError for anything that `pack` did not write."""
     try:
-        stream = zlib.decompressobj()
+        stream = zstd.ZstdDecompressor()
         data = stream.decompress(packed, MAX_UNPACKED_BYTES)
         if not stream.eof:
             raise ValueError("a record is cut off or too large")
@@ -32,6 +37,6 @@ def unpack(packed: bytes) -> Arrays:
             array = np.frombuffer(data, descr_to_dtype(description), math.prod(shape), offset)
             arrays[name] = array.reshape(shape).copy()
             offset += array.nbytes
-    except (zlib.error, TypeError, OverflowError) as error:
+    except (zstd.ZstdError, TypeError, OverflowError) as error:
         raise ValueError(str(error)) from error
     return arrays

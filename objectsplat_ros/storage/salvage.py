@@ -7,7 +7,6 @@ import bz2
 import mmap
 import sqlite3
 import struct
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -18,11 +17,7 @@ from lz4.frame import LZ4FrameDecompressor
 from rosbags.typesys.msg import normalize_msgtype
 
 from objectsplat_ros.sensors.messages import SECOND_NS
-
-if sys.version_info >= (3, 14):
-    from compression import zstd as zstd
-else:
-    from backports import zstd as zstd
+from objectsplat_ros.storage.packing import zstd
 
 Entry = tuple[str, str, int, bytes]
 Buffer = bytes | mmap.mmap
