@@ -42,7 +42,7 @@ ROWS = {  # initializer, densifier, T, Adam iterations
     **{f"T{t}": (True, True, t, 0) for t in (0, 1, 2, 5)},
     **{f"T{t}+adam": (True, True, t, ADAM) for t in (0, 1, 2, 5)},
     "T5-densifier": (True, False, 5, 0),
-    "T0+long_adam": (True, False, 0, 4 * ADAM),  # for at least the time of T5-densifier
+    "T0+long_adam": (True, False, 0, 4 * ADAM),
 }
 BASELINES = ("T0+2dgs", "sparse+2dgs")
 
@@ -154,10 +154,10 @@ def main():
     )
     every_row = [*ROWS, *BASELINES]
     parser.add_argument("folder", type=Path, nargs="?", help="holds scenes/ and tools/")
-    parser.add_argument("--rooms", type=int, default=6, help="generated rooms to average over")
+    parser.add_argument("--rooms", type=int, default=4, help="generated rooms to average over")
     parser.add_argument("--scenes", nargs="*", default=SCENES, metavar="NAME")
     parser.add_argument("--rows", nargs="+", default=every_row, choices=every_row, metavar="ROW")
-    parser.add_argument("--iterations", type=int, default=20, help="of 2DGS, for each keyframe")
+    parser.add_argument("--iterations", type=int, default=10, help="of 2DGS, for each keyframe")
     parser.add_argument("--out", type=Path, default=Path("out/scenes"), help="folder for bags")
     args = parser.parse_args()
     print(hardware())

@@ -79,7 +79,7 @@ def time_stages(settings: Settings, keyframes: int) -> None:
     tour = demo_room()
     poses, camera = tour.world_from_camera[:keyframes], tour.camera.resized(640, 480)
     colors = [view[0] for view in replace(tour, camera=camera, world_from_camera=poses).views()]
-    mapper = Mapper(settings)
+    mapper = Mapper(Settings(device=settings.device))  # its names need no model
     mapper.warm_up()
     segmenter, segmenting_s = Segmenter(settings.objects, mapper.device), 0.0
     started_s = time.perf_counter()
