@@ -48,11 +48,10 @@ class Stereo:
         device: torch.device = _CPU,
     ) -> None:
         self._settings, self._doubt, self._device = settings, doubt, device
-        self._waiting: deque[_View] = deque()
         self.reset()
 
     def reset(self) -> None:
-        self._waiting.clear()
+        self._waiting: deque[_View] = deque()
         self._recent: deque[_View] = deque(maxlen=HISTORY)
         self._guesses: deque[Guess] = deque(maxlen=WITNESSES)
         self._flattener, self._tracker = Flattener(), Tracker()

@@ -22,6 +22,7 @@ from objectsplat_ros.quicksplat.networks import (
     plain_latents,
 )
 from objectsplat_ros.quicksplat.region import RegionInput
+from objectsplat_ros.splat.views import View
 from objectsplat_ros.training.fit import Losses, Run, fit
 from objectsplat_ros.training.region_samples import RegionSamples, on_device
 from objectsplat_ros.training.truth import Truth, proposal_losses, rendered_fscore, surfel_losses
@@ -51,8 +52,8 @@ def _surface(proposal: Proposal) -> Voxels:
     return proposal.chosen(logits >= logits.quantile(0.95).clamp(max=SURFACE_LOGIT))
 
 
-def _any_view(truth: Truth, rng: np.random.Generator) -> list:
-    return [truth.views[rng.integers(len(truth.views))]]
+def _any_view(truth: Truth, rng: np.random.Generator) -> View:
+    return truth.views[rng.integers(len(truth.views))]
 
 
 def train_initializer(model: Initializer, regions: Path, run: Run) -> None:
@@ -105,7 +106,8 @@ def train_refiners(model: Refiners, initializer: Initializer, regions: Path, run
                 steps = int(rng.integers(GROWING_STEPS, STEPS + 1))
                 unrolls.append((_unrolled(model, initializer, region, steps), truth))
             unroll, truth = unrolls.pop(0)
-            for before, proposal, after in islice(unroll, 1):
+            if taken := next(unroll, None):
+                before, proposal, after = taken
                 unrolls.append((unroll, truth))
                 losses = surfel_losses(after, truth, _any_view(truth, rng))
                 yield losses | (proposal_losses(proposal, truth, before.grid) if proposal else {})

@@ -66,7 +66,7 @@ def proposal_losses(proposal: Proposal, truth: Truth, present: Grid | None = Non
     }
 
 
-def surfel_losses(voxels: Voxels, truth: Truth, views: list[View]) -> Losses:
+def surfel_losses(voxels: Voxels, truth: Truth, view: View) -> Losses:
     """Of decoded voxels: against the surface itself, and rendered."""
     cells, values = voxels.grid.cells, voxels.latents
     step, distance, normal = truth.gap(latent.centres(cells, values))
@@ -74,25 +74,20 @@ def surfel_losses(voxels: Voxels, truth: Truth, views: list[View]) -> Losses:
     # Scaled so that opacity crosses a half about where the chance of being right crosses 0.4.
     belief = values[:, latent.OPACITY] / 3 - 0.4
     surfels = latent.to_surfels(cells, values, truth.voxel_m)
-    depth, color = [], []
-    for view in views:
-        rendering = render(surfels, view.camera, view.camera_from_world)
-        known = view.depth_m > 0
-        error = (rendering.depth - view.depth_m).abs() / truth.voxel_m
-        cost = rendering.alpha * (error / (error + 1) - HOLE_COST) + HOLE_COST
-        stray = rendering.alpha * (rendering.depth < -view.depth_m - 2 * truth.voxel_m)
-        depth.append(mean_over(cost, known) + stray.sum() / known.sum().clamp_min(500))
-        depth[-1] = depth[-1] + losses.distortion(rendering, known)
-        mask = losses.comparable(rendering, view, 2 * truth.voxel_m)
-        color.append(
-            losses.photometric(rendering, view, mask, losses.fit_log_gain(rendering, view, mask))
-        )
+    rendering = render(surfels, view.camera, view.camera_from_world)
+    known = view.depth_m > 0
+    error = (rendering.depth - view.depth_m).abs() / truth.voxel_m
+    cost = rendering.alpha * (error / (error + 1) - HOLE_COST) + HOLE_COST
+    stray = rendering.alpha * (rendering.depth < -view.depth_m - 2 * truth.voxel_m)
+    depth = mean_over(cost, known) + stray.sum() / known.sum().clamp_min(500)
+    mask = losses.comparable(rendering, view, 2 * truth.voxel_m)
+    log_gain = losses.fit_log_gain(rendering, view, mask)
     return {
         "position": 0.7 * mean_over(torch.log1p(step.norm(dim=1) / 0.3), near),
         "normal": 0.3 * mean_over((normalize(values[:, latent.NORMAL]) - normal).norm(dim=1), near),
         "opacity": binary_cross_entropy_with_logits(belief, (distance < 1.2 * ON_SURFACE).float()),
-        "depth": torch.stack(depth).mean(),
-        "color": torch.stack(color).mean(),
+        "depth": depth + losses.distortion(rendering, known),
+        "color": losses.photometric(rendering, view, mask, log_gain),
     }
 
 
