@@ -107,7 +107,7 @@ def test_keyframes_that_wait_for_stereo_move_with_a_jump(reference):
     some = images(POSES)
     mapper = mapped(some[:2] + [misplaced(frame, np.eye(4), shift) for frame in some[2:]])
     assert mapper.stats()["loop_closures"] == 1
-    assert covered(whole(mapper).mesh.vertices - shift[:3, 3], reference, 0.02) > 0.95
+    assert covered(whole(mapper).mesh.vertices - shift[:3, 3], reference, 0.01) > 0.98
 
 
 def test_an_ignored_gripper_adds_nothing():
