@@ -69,7 +69,7 @@ class Gallery:
         self.labeller = Labeller(ObjectSettings(id_weight=0), self.store, VOXEL_M, CPU)
         for bay in range(objects // 10):
             self.label(self.labeller, bay)
-        assert len(self.labeller.objects()) == objects
+        assert len(self.labeller.listing.objects(np.zeros(3))) == objects
         self.kept_mb = (tracemalloc.get_traced_memory()[0] - geometry_bytes) / 2**20
         tracemalloc.stop()
         state, self.labeller = self.labeller.state(), Labeller(ObjectSettings(), *self._parts())
@@ -97,7 +97,7 @@ class Gallery:
         """Masks in with the id loss; an id image and the list of objects out."""
         pose = self.label(self.labeller, 0)
         render_ids(self.store.in_view(CAMERA, pose, RANGE_M + 1), CAMERA, pose, CPU)
-        self.labeller.objects()
+        self.labeller.listing.objects(np.zeros(3))
 
 
 def measure_cost():

@@ -15,9 +15,11 @@ from pathlib import Path
 import numpy as np
 
 from objectsplat_ros.atlas.tiles import TILE
+from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.frames import Frame, Masks
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.load import load_settings
+from objectsplat_ros.splat.records import cell_keys
 from objectsplat_ros.synthetic.tours import DEMO_KEYFRAMES, building_loop
 
 MAX_SLOWDOWN = 1.25
@@ -27,6 +29,12 @@ FILL_KEYFRAMES = 6
 
 def process_mb() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+
+
+def surface_m2(camera: Pinhole, depth_m: np.ndarray) -> float:
+    """The area in view, counted in voxels of the default size."""
+    points = (camera.rays() * depth_m[..., None])[depth_m > 0]
+    return len(np.unique(cell_keys(np.floor(points / 0.04)))) * 0.04**2
 
 
 def give(mapper: Mapper, frame: Frame, masks: Masks) -> dict:
@@ -39,10 +47,11 @@ def give(mapper: Mapper, frame: Frame, masks: Masks) -> dict:
 
 def soak(mapper: Mapper, args: argparse.Namespace) -> tuple[dict, list[tuple[Frame, Masks]]]:
     tour = building_loop(rooms=tuple(args.rooms))
-    seconds, memory_mb, published, opening = [], [], {}, []
+    seconds, memory_mb, seen_m2, published, opening = [], [], [], {}, []
     tenth = len(tour.world_from_camera[: args.keyframes]) // 10
     views = zip(tour.world_from_camera[: args.keyframes], tour.views(), strict=False)
     for index, (pose, (color, depth_m, ids)) in enumerate(views):
+        seen_m2.append(surface_m2(tour.camera, depth_m))
         depth_m = None if args.no_depth else depth_m
         frame = Frame(index * 250_000_000, "map", tour.camera, color, pose, np.eye(4), depth_m)
         masks = Masks(frame.stamp_ns, ids)
@@ -58,6 +67,7 @@ def soak(mapper: Mapper, args: argparse.Namespace) -> tuple[dict, list[tuple[Fra
         "keyframes": len(seconds),
         "times_the_demo": len(seconds) / DEMO_KEYFRAMES,
         "cpu_s_per_keyframe_by_tenth": np.round(by_tenth, 3).tolist(),
+        "m2_in_view_by_tenth": [round(part.mean()) for part in np.array_split(seen_m2, 10)],
         "slowdown": round(by_tenth[-1] / by_tenth[1], 2),
         "process_mb_by_tenth": np.round(peaks_mb).tolist(),
         "growth_in_second_half": round(peaks_mb[-1] / max(peaks_mb[:5]) - 1, 3),

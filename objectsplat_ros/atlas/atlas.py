@@ -1,7 +1,6 @@
 """The map's layers, and everything that can be asked of them. Answers are in the map frame."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -59,14 +58,12 @@ class Atlas:
         return Snapshot(self.map_frame, self.stamp_ns, chunks, self.objects(), changes)
 
     def objects(self) -> tuple[MapObject, ...]:
-        shift = np.eye(4)
-        shift[:3, 3] = self.placement.origin
-        kept = (found for found in self.labels.objects() if found.id not in self.edits.removed)
-        return tuple(replace(found, map_from_box=shift @ found.map_from_box) for found in kept)
+        listed = self.labels.listing.objects(self.placement.origin)
+        return tuple(found for found in listed if found.id not in self.edits.removed)
 
     def find(self, text: str) -> list[tuple[int, float]]:
         """Ids and scores of the objects that fit the text, best first."""
-        return [found for found in self.labels.find(text) if found[0] not in self.edits.removed]
+        return self.labels.namer.find(text, (found.id for found in self.objects()))
 
     def anchors(self) -> np.ndarray:
         anchors = self.edits.gather(self.store.tiles())

@@ -17,7 +17,7 @@ class Catalog:
         self._tiles: dict[int, set[Tile]] = {}
         self._sizes: dict[int, int] = {}
         self._pieces: dict[Tile, np.ndarray] = {}
-        self._boxes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._reshaped: set[int] = set()
         self.recounted: set[int] = set()  # ids whose size may have fallen; its reader empties it
         self.rescan()
 
@@ -35,16 +35,18 @@ class Catalog:
     def tiles_of(self, object_id: int) -> list[Tile]:
         return sorted(self._tiles[object_id]) if object_id in self.sizes() else []
 
+    def take_reshaped(self) -> set[int]:
+        """The ids whose anchors have changed since the last call."""
+        self._catch_up()
+        reshaped, self._reshaped = self._reshaped, set()
+        return reshaped
+
     def box(self, object_id: int) -> tuple[np.ndarray, np.ndarray]:
         """world_from_box and edge lengths, of an id that has anchors."""
-        while self._unshaped:
-            self._shape(self._unshaped.pop())
-        if object_id not in self._boxes:
-            parts = (self._pieces[tile] for tile in self.tiles_of(object_id))
-            pieces = np.concatenate([part[part["id"] == object_id] for part in parts])
-            body = shapes.without_outliers(pieces, self._voxel_m)
-            self._boxes[object_id] = shapes.upright_box(body, self._voxel_m)
-        return self._boxes[object_id]
+        self._catch_up()
+        parts = (self._pieces[tile] for tile in self.tiles_of(object_id))
+        pieces = np.concatenate([part[part["id"] == object_id] for part in parts])
+        return shapes.upright_box(shapes.without_outliers(pieces, self._voxel_m), self._voxel_m)
 
     def _count(self, tile: Tile) -> None:
         for object_id, count in self._counts.pop(tile, {}).items():
@@ -60,10 +62,13 @@ class Catalog:
             self._sizes[object_id] = self._sizes.get(object_id, 0) + count
             self._tiles.setdefault(object_id, set()).add(tile)
 
+    def _catch_up(self) -> None:
+        while self._unshaped:
+            self._shape(self._unshaped.pop())
+
     def _shape(self, tile: Tile) -> None:
         pieces = shapes.pieces_of(self._store.tile(tile), self._voxel_m)
         earlier = self._pieces.pop(tile, pieces[:0])
-        for object_id in {*earlier["id"].tolist(), *pieces["id"].tolist()}:
-            self._boxes.pop(object_id, None)
         if len(pieces):
             self._pieces[tile] = pieces
+        self._reshaped.update(earlier["id"].tolist(), pieces["id"].tolist())

@@ -14,13 +14,14 @@ from objectsplat_ros.objectgs import attention, fragments, room_masks, structure
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
 from objectsplat_ros.objectgs.association import MIN_ANCHORS
 from objectsplat_ros.objectgs.catalog import Catalog
+from objectsplat_ros.objectgs.listing import Listing
 from objectsplat_ros.objectgs.naming import Namer
 from objectsplat_ros.objectgs.sighting import Sighting, resize_ids, sight
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
 from objectsplat_ros.objectgs.tracker import Tracker
 from objectsplat_ros.objectgs.vocabulary import Vocabulary
 from objectsplat_ros.settings.objects import ObjectSettings
-from objectsplat_ros.snapshot import IdChange, MapObject
+from objectsplat_ros.snapshot import IdChange
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.refine import refine
 
@@ -39,7 +40,8 @@ class Labeller:
         self._catalog, self._appearances = Catalog(store, voxel_m), Appearances()
         self._tracker = Tracker(store, self._catalog, self._appearances, settings.voting)
         self._identities = self._tracker.identities
-        self._namer = Namer(Vocabulary(settings), self._appearances)
+        self.namer = Namer(Vocabulary(settings), self._appearances)
+        self.listing = Listing(self._catalog, self._appearances, self.namer)
         self._requested: dict[int, Window] = {}  # by keyframe number
         self._unsettled: dict[int, int] = {}  # id -> the last keyframe in which SAM outlined it
 
@@ -129,17 +131,6 @@ class Labeller:
             tower = ImageTower(self._settings.name_model, self._device)
             for object_id, (quality, picture) in best.items():
                 self._appearances.add_view(object_id, quality, tower.embed([picture])[0])
-
-    def objects(self) -> tuple[MapObject, ...]:
-        """Every id that is on an anchor, in the world frame."""
-        return tuple(
-            MapObject(i, *self._namer.describe(i), *self._catalog.box(i), size)
-            for i, size in sorted(self._catalog.sizes().items())
-        )
-
-    def find(self, text: str) -> list[tuple[int, float]]:
-        """Ids and scores of the objects that fit the text, best first; empty if none does."""
-        return self._namer.find(text, self._catalog.sizes())
 
     def tiles_of(self, object_id: int) -> list[Tile]:
         return self._catalog.tiles_of(object_id)

@@ -21,15 +21,6 @@ class Namer:
 
     def __init__(self, vocabulary: Vocabulary, appearances: Appearances) -> None:
         self._vocabulary, self._appearances = vocabulary, appearances
-        self._known: dict[int, tuple[str, str, float]] = {}
-
-    def describe(self, object_id: int) -> tuple[str, str, float]:
-        """Kind, name and score."""
-        while self._appearances.changed:
-            self._known.pop(self._appearances.changed.pop(), None)
-        if object_id not in self._known:
-            self._known[object_id] = self._describe(object_id)
-        return self._known[object_id]
 
     def find(self, text: str, ids: Iterable[int]) -> list[tuple[int, float]]:
         """The ids that fit the text, best first, each with a score from 0 to 1."""
@@ -48,7 +39,8 @@ class Namer:
                 found.append((object_id, float(score)))
         return sorted(found, key=lambda pair: (-pair[1], pair[0]))
 
-    def _describe(self, object_id: int) -> tuple[str, str, float]:
+    def describe(self, object_id: int) -> tuple[str, str, float]:
+        """Kind, name and score."""
         role, share = self._appearances.role(object_id)
         if classes := self._appearances.classes.get(object_id):
             name, count = classes.most_common(1)[0]

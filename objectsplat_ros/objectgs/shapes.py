@@ -2,9 +2,10 @@
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
+from numba import njit
 from scipy.spatial import cKDTree
+
+from objectsplat_ros.objectgs.groups import components, linked_groups
 
 _ANGLES = np.arange(16) * np.pi / 8
 _DIRECTIONS = np.vstack(
@@ -29,22 +30,25 @@ def pieces_of(anchors: np.ndarray, voxel_m: float) -> np.ndarray:
     if not labelled.any():
         return np.zeros(0, PIECE)
     points, labels = anchors["position"][labelled], anchors["label"][labelled]
-    pairs = cKDTree(points, balanced_tree=False).query_pairs(
-        _LINK_VOXELS * voxel_m, output_type="ndarray"
-    )
-    groups = components(pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]], len(points))
-    order = np.argsort(groups, kind="stable")
-    groups, points = groups[order], points[order]
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
-    pieces = np.zeros(len(starts), PIECE)
-    pieces["id"], pieces["count"] = labels[order[starts]], np.bincount(groups)
-    pieces["mean"] = np.add.reduceat(points, starts) / pieces["count"][:, None]
+    groups = linked_groups(points, labels, _LINK_VOXELS * voxel_m)
+    pieces = np.zeros(groups.max() + 1, PIECE)
+    pieces["id"][groups], pieces["count"] = labels, np.bincount(groups)
+    sums = np.column_stack([np.bincount(groups, along) for along in points.T])
+    pieces["mean"] = sums / pieces["count"][:, None]
     offsets = points - pieces["mean"][groups]
-    reach = offsets @ _DIRECTIONS.T
-    outermost = reach == np.maximum.reduceat(reach, starts)[groups]
-    index = np.maximum.reduceat(outermost * np.arange(len(points))[:, None], starts)
-    pieces["extremes"] = offsets[index]
+    pieces["extremes"] = offsets[_outermost(offsets @ _DIRECTIONS.T, groups)]
     return pieces
+
+
+@njit(cache=True, nogil=True)
+def _outermost(reach: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each group and each column of `reach` [N, D], the row that reaches furthest."""
+    best = np.full((groups.max() + 1, reach.shape[1]), -1)
+    for row, column in np.ndindex(reach.shape):
+        held = best[groups[row], column]
+        if held < 0 or reach[row, column] >= reach[held, column]:
+            best[groups[row], column] = row
+    return best
 
 
 def without_outliers(pieces: np.ndarray, voxel_m: float) -> np.ndarray:
@@ -79,8 +83,3 @@ def upright_box(pieces: np.ndarray, voxel_m: float) -> tuple[np.ndarray, np.ndar
     low, high = local.min(axis=0), local.max(axis=0)
     world_from_box[:3, 3] = origin + world_from_box[:3, :3] @ (low + high) / 2
     return world_from_box, high - low + voxel_m / 2
-
-
-def components(pairs: np.ndarray, count: int) -> np.ndarray:
-    graph = coo_matrix((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), (count, count))
-    return connected_components(graph, directed=False)[1]

@@ -91,6 +91,21 @@ def test_fragments_merge_and_their_id_is_never_used_again():
     assert new and min(new) > max(before)
 
 
+def test_the_list_kept_frame_by_frame_is_that_of_a_map_loaded_afresh(tmp_path):
+    def listed(mapper):
+        return [
+            (o.id, o.kind, o.name, o.points, *o.size_m, *o.map_from_box.ravel())
+            for o in mapper.objects()
+        ]
+
+    mapper = show(Mapper(settings()), POSES[:1], halve_table)
+    first = listed(mapper)
+    for pose in POSES[1:]:
+        kept = listed(show(mapper, [pose]))
+    mapper.save(tmp_path / "map.osplat")
+    assert first != kept == listed(Mapper.load(tmp_path / "map.osplat", settings()))
+
+
 def test_leaving_and_coming_back_gives_the_same_ids_after_a_restart_too(tmp_path):
     mapper = mapped(frames(POSES[::2], DINING), DINING)
     before = shown_ids(mapper)

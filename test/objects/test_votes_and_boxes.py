@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from objectsplat_ros.evaluation.image_metrics import instance_ious, mean_ious, psnr
-from objectsplat_ros.objectgs import shapes, voting
+from objectsplat_ros.objectgs import groups, shapes, voting
 from objectsplat_ros.objectgs.colors import id_colors
 from objectsplat_ros.splat.records import ANCHOR
 
@@ -93,3 +95,16 @@ def test_image_scores_on_known_overlaps():
     assert mean_ious([(truth + 5, truth), (truth * 0, truth), (ids, truth * 0)]) == (0.5, 0.5)
     grey = np.full((4, 4, 3), 100, np.uint8)
     assert psnr(grey, grey + 51) == pytest.approx(20 * np.log10(5))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_groups_are_those_of_the_full_graph(seed):
+    rng = np.random.default_rng(seed)
+    # Some clumps lie a whole turn of the lookup table apart.
+    points = rng.normal(size=(300, 3)) * 0.12 + 32 * 0.08 * rng.integers(-1, 1, (300, 1))
+    labels = rng.integers(1, 3, len(points))
+    linked = (cdist(points, points) <= 0.08) & (labels == labels[:, None])
+    count, expected = connected_components(linked)
+    assert 2 < count < len(points)
+    assert np.array_equal(groups.linked_groups(points, labels, 0.08), expected)
+    assert np.array_equal(groups.components(np.argwhere(linked), len(points)), expected)

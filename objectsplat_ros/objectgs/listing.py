@@ -1,0 +1,36 @@
+"""The list of objects. Only those that changed are made again, however large the map."""
+
+import numpy as np
+
+from objectsplat_ros.objectgs.appearance import Appearances
+from objectsplat_ros.objectgs.catalog import Catalog
+from objectsplat_ros.objectgs.naming import Namer
+from objectsplat_ros.snapshot import MapObject
+
+
+class Listing:
+    def __init__(self, catalog: Catalog, appearances: Appearances, namer: Namer) -> None:
+        self._catalog, self._appearances, self._namer = catalog, appearances, namer
+        self._listed: dict[int, MapObject] = {}
+        self._outdated: set[int] = set()
+        self._origin = np.zeros(3)
+
+    def objects(self, origin: np.ndarray) -> tuple[MapObject, ...]:
+        """Every id that is on an anchor, in the frame where the world's zero is at `origin`."""
+        self._outdated |= self._catalog.take_reshaped() | self._appearances.changed
+        self._appearances.changed.clear()
+        if not np.array_equal(origin, self._origin):
+            self._outdated.update(self._listed)
+            self._origin = origin.copy()
+        for object_id in self._outdated:
+            self._update(object_id)
+        self._outdated.clear()
+        return tuple(self._listed[object_id] for object_id in sorted(self._listed))
+
+    def _update(self, object_id: int) -> None:
+        self._listed.pop(object_id, None)
+        if size := self._catalog.sizes().get(object_id):
+            pose, size_m = self._catalog.box(object_id)
+            pose[:3, 3] += self._origin
+            description = self._namer.describe(object_id)
+            self._listed[object_id] = MapObject(object_id, *description, pose, size_m, size)
