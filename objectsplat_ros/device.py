@@ -36,3 +36,9 @@ def _load_gsplat() -> None:
             "there is a GPU, but gsplat cannot compile without nvcc: "
             f"install the CUDA toolkit of your torch or set CUDA_HOME, {_USE_CPU}"
         )
+
+
+def cpu_has_bfloat16() -> bool:
+    """Emulated, it is slower than float32. Older versions of torch cannot tell."""
+    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("avx512_bf16"))

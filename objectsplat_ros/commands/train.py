@@ -5,7 +5,7 @@ from pathlib import Path
 
 STAGES = {
     "rooms": "Generate rooms into OUT/rooms, or cut them from bags with --bag.",
-    "doubt": "Run stereo over OUT/rooms, and train the network that judges its depth.",
+    "doubt": "Run stereo over OUT/rooms, and train the network that mends and judges its depth.",
     "regions": "Run stereo over OUT/rooms and write what it measures to OUT/regions.",
     "initializer": "Train the initializer on OUT/regions.",
     "refiners": "Train the densifier, the optimizer and the decoder on OUT/regions.",
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--furniture", type=Path, help="Sweet Home 3D library (.sh3f) to furnish rooms from")
     add("--bag", type=Path, action="append", default=[], help="RGB-D bag to add; may be repeated")
     add("--fine-tune", action="store_true", help="start from the shipped weights, at a lower rate")
+    add("--rate", type=float, help="peak learning rate (default: 0.004; 0.0005 to fine-tune)")
     add("--steps", type=positive, default=20_000, help="for each network (default: 20000)")
     add("--minutes", type=float, default=float("inf"), help="end each network's schedule sooner")
     add("--workers", type=natural, default=2, help="processes that prepare data (default: 2)")

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import torch
 
+from objectsplat_ros.device import cpu_has_bfloat16
 from objectsplat_ros.hub import load_pretrained
 
 GRID_PX = 128
@@ -12,11 +13,10 @@ _STD = (0.229, 0.224, 0.225)
 
 
 def model_dtype(device: torch.device) -> torch.dtype:
-    """Half precision where the hardware has it; emulated, it is slower than float32."""
+    """Half precision where the hardware has it."""
     if device.type == "cuda":
         return torch.float16
-    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
-    return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
+    return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
 
 
 class Sam:

@@ -31,6 +31,12 @@ class Testimony:
     agree_closely: np.ndarray
     see_past: np.ndarray
     see_nearer: np.ndarray
+    # How far behind it those that see the same surface put it, as a share of the depth.
+    mean_excess: np.ndarray
+    mean_miss: np.ndarray  # the same without its sign
+
+    def counts(self) -> tuple[np.ndarray, ...]:
+        return self.agree, self.agree_from_afar, self.agree_closely, self.see_past, self.see_nearer
 
     def undisputed(self) -> np.ndarray:
         return 0.75 * (1 + self.see_past) < self.agree**1.5
@@ -39,7 +45,8 @@ class Testimony:
 def testify(guess: Guess, witnesses: Iterable[Guess]) -> Testimony:
     depth_m = guess.depth_m
     points = (guess.camera.rays() * depth_m[..., None]).reshape(-1, 3)
-    agree, afar, closely, past, nearer = counts = np.zeros((5, len(points)), np.float32)
+    sums = np.zeros((8, len(points)), np.float32)
+    agree, afar, closely, past, nearer, mean_excess, mean_miss, same = sums
     for other in witnesses:
         other_from_this = rigid.invert(other.odom_from_camera) @ guess.odom_from_camera
         moved = rigid.apply(other_from_this.astype(np.float32), points)
@@ -51,7 +58,12 @@ def testify(guess: Guess, witnesses: Iterable[Guess]) -> Testimony:
         closely += seen & (np.abs(excess) < AGREEMENT / 3)
         past += seen & (excess > 2 * AGREEMENT)
         nearer += seen & (excess < -2 * AGREEMENT)
-    return Testimony(*counts.reshape(5, *depth_m.shape))
+        near = seen & (np.abs(excess) < 3 * AGREEMENT)
+        same += near
+        mean_excess += near * excess
+        mean_miss += near * np.abs(excess)
+    sums[5:7] /= same + 1
+    return Testimony(*sums[:7].reshape(7, *depth_m.shape))
 
 
 def doubled(image: np.ndarray) -> np.ndarray:

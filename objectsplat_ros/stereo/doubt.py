@@ -1,73 +1,59 @@
-"""A small network that says how wrong each pixel of stereo's depth may be.
-
-Its cues hold no colour and no length in metres, so it serves a table top as it does a hall.
-"""
+"""A small network that corrects each of a pixel's candidate depths and says how wrong it may be."""
 
 from itertools import pairwise
 
-import cv2
-import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import avg_pool2d, interpolate
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
-from objectsplat_ros.stereo.confirmation import Testimony
-from objectsplat_ros.stereo.matching import Match
+from objectsplat_ros.stereo.cues import CANDIDATES, CUES, GAIN
 
-CUES = 18
-WIDTHS = (16, 16, 24, 32)
+WIDTHS = (16, 32, 48, 64, 64)
 WORST = 0.25  # of the depth; a larger error counts as this one
+MAX_CORRECTION = 0.1  # of the depth
 
-
-def cues_of(
-    match: Match, inverse_depth: np.ndarray, flat: np.ndarray, testimony: Testimony
-) -> np.ndarray:
-    """[h, w, CUES] for the depth that flattening chose."""
-    plane = np.clip(inverse_depth / match.spacing - 0.5, 0, match.costs.shape[2] - 1).astype(int)
-    cost = np.take_along_axis(match.costs, plane[..., None], 2)[..., 0]
-    log_inverse = np.log(inverse_depth, dtype=np.float32)
-    grey = match.grey
-    variance = cv2.blur(grey * grey, (3, 3)) - cv2.blur(grey, (3, 3)) ** 2
-    square = np.ones((3, 3), np.uint8)
-    step = cv2.morphologyEx(log_inverse, cv2.MORPH_GRADIENT, square)
-    widest_m, sources = match.baselines(inverse_depth)
-    cues = [
-        4 * cost - 2,
-        4 * (match.typical_cost - cost),
-        2 * flat - 1,
-        np.log(np.abs(log_inverse - np.log(match.inverse_depth)) + 0.004) / 2 + 2,
-        np.log(match.camera.fx * widest_m * inverse_depth + 0.3) - 2,
-        np.log(widest_m * inverse_depth + 0.003) + 2,
-        2 * sources - 1,
-        np.log(np.maximum(variance, 0) + 0.05) / 3,
-        np.log(step + 0.002) / 2 + 2,
-        np.arcsinh(30 * (log_inverse - cv2.blur(log_inverse, (9, 9)))),
-        np.log(np.abs(cv2.Laplacian(log_inverse, cv2.CV_32F)) + 0.0005) / 2 + 2.5,
-        np.log1p(plane) - 3,
-        match.distinct,
-        *(np.log1p(count) for count in vars(testimony).values()),
-    ]
-    return np.stack(cues, 2, dtype=np.float32)
+# Both [B, CANDIDATES, h, w]: the logs of depth over the flattened depth, and of its mean error.
+Verdict = tuple[torch.Tensor, torch.Tensor]
 
 
 def _layer(inputs: int, outputs: int, size: int = 3) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, size, padding=size // 2), nn.ReLU())
+    convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2)
+    nn.init.kaiming_normal_(convolution.weight, a=0.5)
+    return nn.Sequential(convolution, nn.ReLU(inplace=True))
 
 
 class Doubt(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_layer(CUES, 32, 1), _layer(32, WIDTHS[0], 1))
+        self.stem = _layer(CUES, 32, 1)
+        self.narrow = _layer(32, WIDTHS[0], 1)
         self.down = nn.ModuleList(_layer(slim, wide) for slim, wide in pairwise(WIDTHS))
-        self.up = nn.ModuleList(_layer(wide, slim) for slim, wide in pairwise(WIDTHS))
-        self.head = nn.Sequential(_layer(WIDTHS[0], 16, 1), nn.Conv2d(16, 1, 1))
+        self.mix = nn.ModuleList(_layer(wide, wide) for wide in WIDTHS[1:])
+        self.up = nn.ModuleList(nn.Conv2d(wide, slim, 1) for slim, wide in pairwise(WIDTHS))
+        self.whole = _layer(WIDTHS[-1], WIDTHS[-1], 1)
+        self.widen = _layer(WIDTHS[0], 32)
+        self.hidden = _layer(32, 32, 1)
+        self.head = nn.Conv2d(32, 2 * CANDIDATES, 1)
+        nn.init.zeros_(self.head.weight)
 
-    def forward(self, cues: torch.Tensor) -> torch.Tensor:
-        """[B, h, w, CUES] to the log of the mean error over the depth [B, h, w]."""
-        levels = [self.stem(cues.permute(0, 3, 1, 2))]
+    def forward(self, cues: torch.Tensor) -> Verdict:
+        """From cues [B, h, w, CUES]."""
+        cues = cues.permute(0, 3, 1, 2)
+        own = self.stem(cues)
+        levels = [self.narrow(own)]
         for down in self.down:
-            levels.append(down(avg_pool2d(levels[-1], 2)))
+            levels.append(down(avg_pool2d(levels[-1], 2, ceil_mode=True)))
         x = levels.pop()
-        for up in reversed(self.up):
-            x = levels.pop() + interpolate(up(x), scale_factor=2.0, mode="bilinear")
-        return self.head(x)[:, 0] - 3
+        x = x + self.whole(x.mean((2, 3), keepdim=True))  # a bad pose spoils the whole image
+        for mix, up in zip(reversed(self.mix), reversed(self.up), strict=True):
+            skip = levels.pop()
+            x = skip + interpolate(up(x + mix(x)), skip.shape[2:], mode="bilinear")
+        correction, log_error = self.head(self.hidden(own + self.widen(x))).float().chunk(2, 1)
+        offered = pad(cues[:, : CANDIDATES - 1].float().sinh() / GAIN, (0, 0, 0, 0, 1, 0))
+        return offered + MAX_CORRECTION * (correction / 8).tanh(), log_error - 3
+
+
+def least_doubted(verdict: Verdict) -> Verdict:
+    """Both parts [B, h, w], for the candidate with the least error."""
+    log_error, best = verdict[1].min(1, keepdim=True)
+    return verdict[0].gather(1, best)[:, 0], log_error[:, 0]

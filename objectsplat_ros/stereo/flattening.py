@@ -1,5 +1,7 @@
 """Gives each pixel to a plane or leaves it free, whichever fits the images with fewest borders."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numba import njit, prange
 
@@ -11,7 +13,18 @@ FREE_COST = 0.25  # what a pixel pays for lying on no plane
 DISAGREE_COST = 0.05  # and for a plane that is far from its smooth depth
 BORDER, EDGE = 8.0, 6.0
 REMEMBERED = 12
+ELSEWHERE = 0.03  # of the depth
 MIN_AREA, MIN_DISTINCT = 0.02, 0.003  # shares of the image, for a plane to be remembered
+
+
+@dataclass(frozen=True)
+class Flattened:
+    """Each is [h, w]."""
+
+    inverse_depth: np.ndarray
+    flat: np.ndarray  # bool: the pixel lies on a plane
+    runner_up: np.ndarray  # inverse depth on the best plane that passes somewhere else
+    lead: np.ndarray  # how much more that plane costs
 
 
 class Flattener:
@@ -20,10 +33,8 @@ class Flattener:
     def __init__(self) -> None:
         self._known = np.empty((0, 4))  # n . x + d = 0 in the odom frame, newest first
 
-    def flatten(
-        self, match: Match, odom_from_camera: np.ndarray, up: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Inverse depth, and which pixels lie on a plane. `up` is in the camera's frame."""
+    def flatten(self, match: Match, odom_from_camera: np.ndarray, up: np.ndarray) -> Flattened:
+        """`up` is in the camera's frame."""
         rays, smooth, distinct = match.camera.rays(), match.inverse_depth, match.distinct
         slack = np.clip(0.35 * match.per_pixel, 0.012 * smooth, 0.05 * smooth)
         known = self._known @ odom_from_camera
@@ -34,7 +45,8 @@ class Flattener:
         offers = np.dstack([rays @ planes.T, smooth])
         spacing = np.float32(match.spacing)
         costs = _label_costs(match.costs, offers / spacing - 1, slack / spacing)
-        labels = aggregate(costs, match.grey, BORDER, BORDER, EDGE).argmin(2)
+        totals = aggregate(costs, match.grey, BORDER, BORDER, EDGE)
+        labels = totals.argmin(2)
         chosen = np.take_along_axis(offers, labels[..., None], 2)[..., 0]
         flat = (labels < len(planes)) & (chosen > spacing)
 
@@ -48,7 +60,8 @@ class Flattener:
             if area[k] > MIN_AREA and support[k] > MIN_DISTINCT
         ]
         self._remember(planes[large], known, odom_from_camera)
-        return np.where(flat, chosen, smooth), flat
+        inverse_depth = np.where(flat, chosen, smooth)
+        return Flattened(inverse_depth, flat, *_runner_up(totals, offers, labels, match.spacing))
 
     def _remember(
         self, planes: np.ndarray, known: np.ndarray, odom_from_camera: np.ndarray
@@ -83,3 +96,18 @@ def _label_costs(costs: np.ndarray, offers: np.ndarray, slack: np.ndarray) -> np
                 )
             result[v, u, count - 1] += FREE_COST
     return result
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _runner_up(
+    totals: np.ndarray, offers: np.ndarray, labels: np.ndarray, spacing: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cheapest plane's offer that differs from the chosen one, and its extra cost."""
+    second, lead = offers[..., -1].copy(), np.full(labels.shape, 8 * BORDER, np.float32)
+    for v, u in np.ndindex(labels.shape):
+        chosen, least = offers[v, u, labels[v, u]], totals[v, u, labels[v, u]]
+        for k in range(offers.shape[2] - 1):
+            offer, extra = offers[v, u, k], totals[v, u, k] - least
+            if extra < lead[v, u] and offer > spacing and abs(offer - chosen) > ELSEWHERE * chosen:
+                second[v, u], lead[v, u] = offer, extra
+    return second, lead

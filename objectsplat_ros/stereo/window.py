@@ -13,7 +13,8 @@ from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.settings.reconstruction import StereoSettings
 from objectsplat_ros.stereo.adjustment import adjust
 from objectsplat_ros.stereo.confirmation import Guess, doubled, testify
-from objectsplat_ros.stereo.doubt import cues_of
+from objectsplat_ros.stereo.cues import cues_of
+from objectsplat_ros.stereo.doubt import Verdict, least_doubted
 from objectsplat_ros.stereo.flattening import Flattener
 from objectsplat_ros.stereo.matching import Match, Sources, grey_of, match
 from objectsplat_ros.stereo.sources import choose_sources
@@ -39,12 +40,12 @@ class _View:
 
 
 class Stereo:
-    """`doubt` maps cues to the log of the relative error, as the network `Doubt` does."""
+    """`doubt` judges cues as the network `Doubt` does."""
 
     def __init__(
         self,
         settings: StereoSettings,
-        doubt: Callable[[torch.Tensor], torch.Tensor],
+        doubt: Callable[[torch.Tensor], Verdict],
         device: torch.device = _CPU,
     ) -> None:
         self._settings, self._doubt, self._device = settings, doubt, device
@@ -95,17 +96,18 @@ class Stereo:
             keyframe.depth_m, keyframe.sigma_m = np.zeros((2, *view.grey.shape), np.float32)
             return keyframe
         up = keyframe.world_from_camera[2, :3]
-        inverse_depth, flat = self._flattener.flatten(found, view.pose, up)
+        flattened = self._flattener.flatten(found, view.pose, up)
         # A window that touches ignored pixels matches their outline, which moves with the camera.
         clear = cv2.erode(keyframe.usable.astype(np.uint8), np.ones((7, 7), np.uint8))[::2, ::2]
-        guess = Guess(found.camera, view.pose, clear / inverse_depth)
+        guess = Guess(found.camera, view.pose, clear / flattened.inverse_depth)
         testimony = testify(guess, self._guesses)
         self._guesses.append(guess)
-        view.surface = inverse_depth * clear * testimony.undisputed()
+        view.surface = flattened.inverse_depth * clear * testimony.undisputed()
         with torch.no_grad():
-            cues = torch.from_numpy(cues_of(found, inverse_depth, flat, testimony))
-            sigma_m = guess.depth_m * self._doubt(cues[None])[0].exp().numpy()
-        keyframe.depth_m, keyframe.sigma_m = doubled(guess.depth_m), doubled(sigma_m)
+            cues = torch.from_numpy(cues_of(found, flattened, testimony, up))
+            factor, error = (x[0].exp().numpy() for x in least_doubted(self._doubt(cues[None])))
+        depth_m = guess.depth_m * factor
+        keyframe.depth_m, keyframe.sigma_m = doubled(depth_m), doubled(depth_m * error)
         return keyframe
 
     def _match(self, view: _View) -> Match | None:

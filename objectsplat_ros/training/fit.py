@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 from tqdm import tqdm
 
+from objectsplat_ros.errors import UserError
 from objectsplat_ros.training.optimizer import Optimizer
 
 Losses = dict[str, torch.Tensor]
@@ -41,6 +43,17 @@ def save_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
     partial.replace(path)
 
 
+def _resume(state: dict[str, torch.Tensor], checkpoint: Path) -> None:
+    try:
+        saved = load_file(checkpoint)
+        for key, value in state.items():
+            value.copy_(saved[key])
+    except (SafetensorError, KeyError, RuntimeError) as error:
+        raise UserError(
+            f"{checkpoint} is damaged or is of another network. Delete it to start afresh."
+        ) from error
+
+
 def fit(
     name: str,
     model: nn.Module,
@@ -55,8 +68,7 @@ def fit(
     checkpoint = run.out / f"{name}.checkpoint"
     run.out.mkdir(parents=True, exist_ok=True)
     if checkpoint.exists():
-        for key, value in load_file(checkpoint).items():
-            state[key].copy_(value)
+        _resume(state, checkpoint)
     step, earlier_s = int(progress[0]), float(progress[1])
     started = saved = time.monotonic()
     totals: Losses = {}

@@ -24,7 +24,6 @@ from objectsplat_ros.weights import load_weights
 
 POINT_LIMITS = (1000, 150_000)
 OLDER_VIEWS = 4
-SENSOR_SHARE = 0.1
 
 
 def true_keyframes(room: Room) -> list[Keyframe]:
@@ -54,20 +53,6 @@ def run_stereo(stereo: Stereo, keyframes: list[Keyframe]) -> list[Keyframe]:
     return done + stereo.flush()
 
 
-def _measured(
-    truths: list[Keyframe], settings: StereoSettings, weights: str, rng: np.random.Generator
-) -> list[Keyframe]:
-    keyframes = flawed(truths, rng)
-    if rng.random() >= SENSOR_SHARE:
-        return run_stereo(Stereo(settings, load_weights(Doubt(), "doubt", weights)), keyframes)
-    for keyframe in keyframes:
-        depth_m = np.asarray(keyframe.depth_m)
-        keyframe.sigma_m = 0.003 * np.maximum(depth_m, depth_m**2)
-        noise = rng.standard_normal(depth_m.shape, np.float32)
-        keyframe.depth_m = depth_m + keyframe.sigma_m * noise
-    return keyframes
-
-
 def _band(surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The cells near a surface, and the index of the point nearest to each."""
     grid = Grid.of(torch.from_numpy(surface["cell"].astype(np.int64)))
@@ -86,7 +71,8 @@ def write_regions(
         return
     rng = np.random.default_rng([seed, int(path.stem)])
     truths = true_keyframes(Room.load(path))
-    keyframes = _measured(truths, settings, weights, rng)
+    stereo = Stereo(settings, load_weights(Doubt(), "doubt", weights))
+    keyframes = run_stereo(stereo, flawed(truths, rng))
     evidence, true_evidence = (Evidence(Pages(1 << 32), VOXEL_M) for _ in range(2))
     start = 0
     while start < len(keyframes):

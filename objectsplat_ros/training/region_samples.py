@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
-from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.quicksplat.grid import Grid, keys_of
 from objectsplat_ros.quicksplat.region import ALIGNMENT, RegionInput
@@ -57,14 +56,18 @@ class RegionSample:
         cells = self.points["cell"]
         centre = cells[rng.integers(len(cells))]
         reach = np.sort(np.abs(cells - centre).max(1))[:count][-1]
+        rays = self.views[0].camera.rays().reshape(-1, 3).T
 
         def inside(cells: np.ndarray) -> np.ndarray:
-            return np.abs(cells - centre).max(-1) <= reach
+            x, y, z = (np.abs(cells[..., axis] - centre[axis]) <= reach for axis in range(3))
+            return x & y & z
 
         def view(old: Keyframe, outside: int) -> Keyframe:
             assert old.depth_m is not None
-            seen = rigid.apply(old.world_from_camera, old.camera.rays() * old.depth_m[..., None])
-            depth_m = np.where(inside(np.floor(seen / VOXEL_M)), old.depth_m, outside * old.depth_m)
+            pose = (old.world_from_camera[:3] / VOXEL_M).astype(np.float32)
+            seen = pose[:, :3] @ rays * old.depth_m.ravel() + pose[:, 3:]
+            within = inside(np.floor(seen).T).reshape(old.depth_m.shape)
+            depth_m = np.where(within, old.depth_m, outside * old.depth_m)
             return replace(old, depth_m=depth_m)
 
         kept, band = inside(self.surface["cell"]), inside(self.band)

@@ -13,7 +13,7 @@ from objectsplat_ros.quicksplat.networks import Initializer, Refiners
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.training import generate
-from objectsplat_ros.training.doubt_stage import train_doubt, write_matches
+from objectsplat_ros.training.doubt_stage import train_doubt, write_cues
 from objectsplat_ros.training.fit import Run
 from objectsplat_ros.training.measure import write_regions
 from objectsplat_ros.training.rooms import listed
@@ -27,11 +27,13 @@ class Trainer:
     def __init__(self, args: argparse.Namespace, settings: Settings) -> None:
         if not args.minutes > 0:
             raise UserError("--minutes must be above 0.")
+        if args.rate is not None and not 0 < args.rate < 1:
+            raise UserError("--rate must be between 0 and 1.")
         self._args, self._settings = args, settings
         self._device = choose_device(settings.device)
-        folders = [args.out / name for name in ("rooms", "matches", "regions")]
-        self._rooms, self._matches, self._regions = folders
-        rate = FINE_TUNING_RATE if args.fine_tune else RATE
+        folders = [args.out / name for name in ("rooms", "cues", "regions")]
+        self._rooms, self._cues, self._regions = folders
+        rate = args.rate or (FINE_TUNING_RATE if args.fine_tune else RATE)
         self._run = Run(
             args.out, self._device, args.seed, args.steps, args.minutes, rate, args.workers
         )
@@ -52,9 +54,9 @@ class Trainer:
         generate.in_parallel(job, range(args.seed, args.seed + args.rooms), args.workers, "rooms")
 
     def doubt(self) -> None:
-        job = partial(write_matches, self._matches, self._settings.stereo, self._args.seed)
-        generate.in_parallel(job, listed(self._rooms), self._args.workers, "matches")
-        train_doubt(self._start(Doubt, "doubt"), self._matches, self._run)
+        job = partial(write_cues, self._cues, self._settings.stereo, self._args.seed)
+        generate.in_parallel(job, listed(self._rooms), self._args.workers, "cues")
+        train_doubt(self._start(Doubt, "doubt"), self._cues, self._run)
 
     def regions(self) -> None:
         stereo, seed = self._settings.stereo, self._args.seed

@@ -71,8 +71,9 @@ def surfel_losses(voxels: Voxels, truth: Truth, view: View) -> Losses:
     cells, values = voxels.grid.cells, voxels.latents
     step, distance, normal = truth.gap(latent.centres(cells, values))
     near = distance < BAND
-    # Scaled so that opacity crosses a half about where the chance of being right crosses 0.4.
-    belief = values[:, latent.OPACITY] / 3 - 0.4
+    # Opacity crosses a half where the chance of being right crosses 0.3. Surface is worth keeping
+    # down to a chance of half the F-score.
+    belief = values[:, latent.OPACITY] / 3 - 0.85
     surfels = latent.to_surfels(cells, values, truth.voxel_m)
     rendering = render(surfels, view.camera, view.camera_from_world)
     known = view.depth_m > 0

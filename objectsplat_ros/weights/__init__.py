@@ -22,5 +22,8 @@ def load_weights(network: Network, name: str, folder: str = "") -> Network:
     try:
         network.load_state_dict(load_file(path))
     except (OSError, SafetensorError, RuntimeError) as error:
-        raise UserError(f"{path} does not hold weights for the {name} network.") from error
+        raise UserError(
+            f"{path} does not hold weights for this version's {name} network. "
+            "Train it again, or delete it to use the shipped one."
+        ) from error
     return network.eval()

@@ -13,12 +13,16 @@ from objectsplat_ros.atlas.resample import make_keyframe
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.stereo.adjustment import adjust
+from objectsplat_ros.stereo.cues import bridged
 from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.stereo.matching import grey_of
 from objectsplat_ros.stereo.sweep import sweep_costs, with_neighbours
 from objectsplat_ros.stereo.sweep_torch import sweep_costs_on
 from objectsplat_ros.stereo.tracks import Corners, Tracker
 from objectsplat_ros.stereo.window import Stereo
+from objectsplat_ros.synthetic.sequence import generate
+from objectsplat_ros.training.measure import flawed, run_stereo, true_keyframes
+from objectsplat_ros.training.rooms import Room
 from objectsplat_ros.weights import load_weights
 
 CAMERA = Pinhole(256, 192, 200.0, 204.0, 124.0, 97.0)
@@ -109,3 +113,40 @@ def test_depth_comes_after_a_fixed_delay_and_is_best_where_it_is_surest():
     sure = last.sigma_m < np.median(last.sigma_m)
     assert np.mean(error_m[sure] < 0.05) > 0.95
     assert error_m[sure].mean() < error_m[~sure].mean() / 2
+
+
+def gain_by_doubt(given, true_m):
+    """How much more of the depth is right to 5 cm with the network than without it."""
+
+    def unchanged(cues):
+        return (torch.zeros(cues.shape[:3])[:, None],) * 2
+
+    def share_right(doubt):
+        measured = run_stereo(Stereo(SETTINGS.stereo, doubt), given)
+        return np.mean(np.abs(np.array([each.depth_m for each in measured]) - true_m) < 0.05)
+
+    return share_right(load_weights(Doubt(), "doubt")) - share_right(unchanged)
+
+
+def test_doubt_mends_the_depth_of_an_unseen_room_in_flawed_images():
+    made = generate(7_000_000, 8, samples=1)
+    room = Room(made.camera, made.world_from_camera, made.color, made.depth_m)
+    given = flawed(true_keyframes(room), np.random.default_rng(0))
+    assert gain_by_doubt(given, room.depth_m) > 0.005
+
+
+def test_doubt_spoils_little_of_depth_that_is_right():
+    true_m = [scenes.render(mapping.SCENE, CAMERA, pose)[1] for pose in POSES]
+    assert gain_by_doubt(list(keyframes()), true_m) > -0.01
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_bridge_carries_a_slanted_plane_over_a_gap(seed):
+    rng = np.random.default_rng(seed)
+    height, width = 8 * rng.integers(8, 20, 2)
+    y, x = np.mgrid[:height, :width] / max(height, width)
+    plane = (1 + rng.uniform(-0.4, 0.4) * x + rng.uniform(-0.4, 0.4) * y).astype(np.float32)
+    gap = np.zeros(plane.shape, bool)
+    gap[20 : 20 + width // 6, 20 : 20 + width // 6] = True
+    spoiled = np.where(gap, rng.uniform(0.2, 2, plane.shape), plane).astype(np.float32)
+    assert np.abs(bridged(spoiled, ~gap) - plane).max() < 0.005

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from objectsplat_ros import weights
 from objectsplat_ros.cli import main
+from objectsplat_ros.errors import UserError
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.synthetic.recording import write_bag
@@ -45,6 +46,27 @@ def test_fine_tuning_on_a_bag_gives_weights_that_the_mapper_loads(tmp_path, monk
 def test_training_without_data_says_what_to_run(tmp_path, capsys):
     assert train(tmp_path, "initializer") == 1
     assert "Add rooms with `objectsplat train`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("rate", ["0", "-1", "nan", "5"])
+def test_an_impossible_rate_is_refused(tmp_path, capsys, rate):
+    assert train(tmp_path, "initializer", f"--rate={rate}") == 1
+    assert "--rate must be" in capsys.readouterr().err
+
+
+def test_files_of_another_network_are_refused_and_kept(tmp_path):
+    run = fit.Run(tmp_path, torch.device("cpu"), 0, 1, float("inf"), 0.1, 0)
+
+    def trained(model):
+        fit.fit("doubt", model, lambda _: iter([{"size": model.weight.sum()}]), dict, run)
+
+    trained(torch.nn.Linear(8, 8))
+    before = (tmp_path / "doubt.checkpoint").read_bytes()
+    with pytest.raises(UserError, match="Delete it to start afresh"):
+        trained(torch.nn.Linear(4, 4))
+    assert (tmp_path / "doubt.checkpoint").read_bytes() == before
+    with pytest.raises(UserError, match="delete it to use the shipped one"):
+        Mapper(Settings(weights=str(tmp_path)))
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
