@@ -13,7 +13,9 @@ class StereoSettings:
     delay: int = setting(
         4, "Later keyframes that a keyframe waits for before stereo.", limits=(0, 8), realtime=2
     )
-    planes: int = setting(96, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64)
+    planes: int = setting(
+        160, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64
+    )
 
 
 @dataclass(frozen=True)

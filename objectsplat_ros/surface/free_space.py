@@ -21,6 +21,7 @@ FREE, HIGHEST, LOWEST = 3, 8, -4
 SENSOR_VOTE, STEREO_VOTE = 3, 1  # one depth image frees a voxel; stereo needs three keyframes
 SHORT_SIGMAS = 3.0  # a ray stops this far short of its depth
 MAX_SIGMA_SHARE = 0.03  # of the depth: a less certain ray clears nothing
+FAR_VOXELS = 60  # from this depth on, that share grows as the error of a good match does
 RADII = (1, 2, 4, 8)  # pixels around a voxel's centre that must all pass it, by its apparent size
 BLOCK = 8  # voxels, and pixels, that are skipped together where no ray reaches
 
@@ -84,7 +85,8 @@ class FreeSpace:
         measured = keyframe.usable & (keyframe.depth_m > 0) & np.isfinite(keyframe.depth_m)
         measured &= np.isfinite(keyframe.sigma_m)
         depth_m, sigma_m = (np.where(measured, v, 0) for v in (keyframe.depth_m, keyframe.sigma_m))
-        certain = sigma_m < MAX_SIGMA_SHARE * depth_m
+        farness = np.maximum(depth_m / (FAR_VOXELS * self._voxel_m), 1)
+        certain = sigma_m < MAX_SIGMA_SHARE * farness * depth_m
         clear_m = (depth_m - SHORT_SIGMAS * sigma_m - self._voxel_m).astype(np.float32)
         images = [cv2.erode(clear_m, np.ones((2 * radius + 1,) * 2, np.uint8)) for radius in RADII]
         images += [depth_m - self._voxel_m / 2, depth_m + sigma_m + 2 * self._voxel_m]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from objectsplat_ros.atlas.anchor_store import AnchorStore
@@ -21,7 +22,10 @@ UNKNOWN, FREE, OCCUPIED = -1, 0, 100
 STEP = 8  # tiles by which the extent grows; each change makes Nav2 rebuild its costmap
 MAX_SIDE, MAX_CELLS = 32_767, 2**27  # Nav2 refuses a longer side
 # A camera seldom sees a whole column. Obstacles stand on the floor, so the lowest part counts most.
-SEEN_SHARE, FOOT_SHARE = 2 / 3, 0.2
+SEEN_SHARE, FOOT_SHARE = 0.8, 0.2
+# Cells this near to unknown ones are not free: an obstacle that was missed begins about there.
+MARGIN = 2
+_DISC = (np.hypot(*np.mgrid[-MARGIN : MARGIN + 1, -MARGIN : MARGIN + 1]) <= MARGIN).astype(np.uint8)
 
 Column = tuple[int, int]  # the tiles over one patch of floor
 
@@ -42,6 +46,7 @@ class Occupancy:
         self._floor = Floor(voxel_m)
         self._floor_m: float | None = None  # as it was for the grid
         self._low = np.zeros(2, int)  # the grid's first column of tiles
+        self._cells = np.empty((0, 0), np.int8)  # the grid's, before the margin
         self._grid: Grid | None = None
 
     def grid(self, origin: np.ndarray) -> Grid | None:
@@ -57,7 +62,8 @@ class Occupancy:
             self._draw({tile[:2] for tile in tiles}, floor_m, origin)
         elif floor_m is None and self._floor_m is not None and self._grid is not None:
             # What was taken for the floor is not, so nothing that was drawn over it holds.
-            self._grid = replace(self._grid, cells=np.full_like(self._grid.cells, UNKNOWN))
+            self._cells[:] = UNKNOWN
+            self._grid = replace(self._grid, cells=self._cells.copy())
         self._floor_m = floor_m
         self._changed.clear()
         self._free.changed.clear()
@@ -78,11 +84,12 @@ class Occupancy:
         known = [column for column, patch in patches.items() if (patch != UNKNOWN).any()]
         if not known and self._grid is None:
             return
-        cells = self._extended(known)
+        cells = self._cells = self._extended(known)
         for column, patch in patches.items():
             x, y = (column - self._low) * TILE
             if 0 <= y < cells.shape[0] and 0 <= x < cells.shape[1]:
                 cells[y : y + TILE, x : x + TILE] = patch.T
+        cells = _with_margin(cells)
         unchanged = self._grid is not None and np.array_equal(cells, self._grid.cells)
         if not unchanged or floor_m != self._floor_m:
             corner = np.append(self._low * TILE * self._voxel_m, floor_m)
@@ -90,7 +97,7 @@ class Occupancy:
 
     def _extended(self, columns: list[Column]) -> np.ndarray:
         """A copy of the cells, grown in whole steps to hold these columns too."""
-        old = np.empty((0, 0), np.int8) if self._grid is None else self._grid.cells
+        old = self._cells
         corners = [self._low, self._low + np.array(old.shape[::-1]) // TILE - 1] if old.size else []
         # The first step is centred on the first camera.
         steps = (np.array([*columns, *corners]) + STEP // 2) // STEP
@@ -116,7 +123,7 @@ class Occupancy:
         scores = scores[:, :, first % TILE :][:, :, : last - first + 1]
         free = scores >= free_space.FREE
         foot = free[:, :, : math.ceil(FOOT_SHARE * free.shape[2])]
-        seen = (free.mean(axis=2) >= SEEN_SHARE) & foot.any(axis=2)
+        seen = (free.sum(axis=2) >= round(SEEN_SHARE * free.shape[2])) & foot.any(axis=2)
         seen &= scores.min(axis=2) > free_space.LOWEST  # rays can end where no surfel is yet
         patch = np.where(seen, FREE, UNKNOWN).astype(np.int8)
 
@@ -126,3 +133,9 @@ class Occupancy:
         patch[x, y] = OCCUPIED
         self._pages.trim()
         return patch
+
+
+def _with_margin(cells: np.ndarray) -> np.ndarray:
+    unknown = (cells == UNKNOWN).view(np.uint8)
+    near = cv2.dilate(unknown, _DISC, borderType=cv2.BORDER_CONSTANT, borderValue=(1,))
+    return np.where(near.view(bool) & (cells == FREE), np.int8(UNKNOWN), cells)
