@@ -41,7 +41,7 @@ ROWS = {  # initializer, densifier, T, Adam iterations
     "points+adam": (False, False, 0, ADAM),
     **{f"T{t}": (True, True, t, 0) for t in (0, 1, 2, 5)},
     **{f"T{t}+adam": (True, True, t, ADAM) for t in (0, 1, 2, 5)},
-    "T5-densifier": (True, False, 5, 0),
+    **{f"T{t}-densifier": (True, False, t, 0) for t in (2, 5)},
     "T0+long_adam": (True, False, 0, 4 * ADAM),
 }
 BASELINES = ("T0+2dgs", "sparse+2dgs")

@@ -121,9 +121,11 @@ class Occupancy:
         tiles = [(*column, k) for k in range(first // TILE, last // TILE + 1)]
         scores = np.concatenate([self._free.scores(tile) for tile in tiles], axis=2)
         scores = scores[:, :, first % TILE :][:, :, : last - first + 1]
-        free = scores >= free_space.FREE
+        # Shares count the voxels that lie mostly in the band, or all that a thinner one touches.
+        lowest, beyond = (round(height / self._voxel_m) - first for height in (low_m, high_m))
+        free = (scores[:, :, lowest:beyond] if beyond > lowest else scores) >= free_space.FREE
         foot = free[:, :, : math.ceil(FOOT_SHARE * free.shape[2])]
-        seen = (free.sum(axis=2) >= round(SEEN_SHARE * free.shape[2])) & foot.any(axis=2)
+        seen = (free.mean(axis=2) >= SEEN_SHARE) & foot.any(axis=2)
         seen &= scores.min(axis=2) > free_space.LOWEST  # rays can end where no surfel is yet
         patch = np.where(seen, FREE, UNKNOWN).astype(np.int8)
 
