@@ -75,11 +75,12 @@ def with_random_models(settings: Settings, folder: str) -> Settings:
 
 
 def time_stages(settings: Settings, keyframes: int) -> None:
-    """The demo's room at 640x480, from colour and poses, with labels."""
+    """The demo's room at 640x480, from colour and poses, with labels and all three networks."""
     tour = demo_room()
     poses, camera = tour.world_from_camera[:keyframes], tour.camera.resized(640, 480)
     colors = [view[0] for view in replace(tour, camera=camera, world_from_camera=poses).views()]
-    mapper = Mapper(Settings(device=settings.device))  # its names need no model
+    every_network = replace(settings.splat, steps=5)
+    mapper = Mapper(Settings(device=settings.device, splat=every_network))  # names need no model
     mapper.warm_up()
     segmenter, segmenting_s = Segmenter(settings.objects, mapper.device), 0.0
     started_s = time.perf_counter()

@@ -23,8 +23,8 @@ class SplatSettings:
     initializer: bool = setting(
         True, "Use the learned initializer; else seed from points.", realtime=False
     )
-    densifier: bool = setting(True, "Use the learned densifier.")
-    steps: int = setting(5, "Steps T of the learned optimizer.", limits=(0, 5), realtime=0)
+    densifier: bool = setting(True, "Use the learned densifier in the first two steps.")
+    steps: int = setting(0, "Steps T of the learned densifier and optimizer.", limits=(0, 5))
     refine_iterations: int = setting(
         16, "Adam iterations for each region update.", limits=(0, 2000), realtime=0
     )

@@ -22,7 +22,8 @@ def mapped(some_frames):
     return feed(Mapper(mapping.settings("quality", learned=True, splat__steps=2)), some_frames)
 
 
-def test_a_hole_in_a_wall_is_completed_and_marked():
+@pytest.mark.parametrize("steps", [0, 5])
+def test_a_hole_in_a_wall_is_completed_and_marked(steps):
     centre, evidence, views = np.array([2.01, 0.0, 1.3]), Evidence(Pages(1 << 30), 0.04), []
     for frame in frames(slide(8)):
         view = make_keyframe(frame, 0, frame.map_from_camera, MapSettings())
@@ -33,7 +34,7 @@ def test_a_hole_in_a_wall_is_completed_and_marked():
     points = evidence.points()
     assert np.abs(points["position"] - centre).max(1).min() > 0.12
 
-    loop = QuickSplat(SplatSettings(refine_iterations=0), 0.04, torch.device("cpu"))
+    loop = QuickSplat(SplatSettings(steps=steps, refine_iterations=0), 0.04, torch.device("cpu"))
     anchors = loop.reconstruct(points, views)
     in_hole = anchors[np.abs(anchors["position"] - centre).max(1) < 0.09]
     assert len(in_hole) > 10 and in_hole["completed"].all()

@@ -3,6 +3,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial import cKDTree
 import yaml
 from support import scenes
 
@@ -78,6 +79,21 @@ def test_occupied_free_and_unknown_differ_over_a_floor_at_any_height():
     assert world.cells(ON_BOX, OPEN_FLOOR, BEHIND_BOX, BEHIND_WALL) == [100, 0, -1, -1]
 
 
+def test_free_cells_keep_two_cells_from_unseen_ones_and_obstacles_stay(monkeypatch):
+    cells = World(keyframe(FURNISHED)).grid().cells
+    monkeypatch.setattr("objectsplat_ros.surface.occupancy._with_margin", np.copy)
+    seen = World(keyframe(FURNISHED)).grid().cells
+    assert 2 < cKDTree(np.argwhere(seen == -1)).query(np.argwhere(cells == 0))[0].min() < 3
+    assert np.array_equal(cells == 100, seen == 100)
+
+
+def test_a_millimetre_more_of_the_band_does_not_change_what_is_free():
+    floor_m = World(keyframe(EMPTY)).grid().origin[2] - (EYE + SHIFT)[2]
+    edge_m = 8 * VOXEL_M - floor_m
+    low, high = (World(keyframe(EMPTY), band_high_m=edge_m + d).grid() for d in (-1e-3, 1e-3))
+    assert (low.cells == 0).any() and np.array_equal(low.cells == 0, high.cells == 0)
+
+
 def test_only_the_band_blocks_and_completed_surface_blocks_without_clearing():
     world = World(keyframe(EMPTY), band_high_m=1.0)
     guessed = np.concatenate([level_patch(0.4, -0.1, 0.5, 0.2), level_patch(3, 0, 0.01)])
@@ -112,6 +128,15 @@ def test_pixels_that_measure_nothing_clear_nothing(fault):
     image[:, :62] = value
     world.planning.integrate(view)
     assert world.distances([(0, 0.3, 0.9), (0, -0.3, 0.9)])[2].tolist() == [False, True]
+
+
+def test_a_far_ray_clears_at_an_error_that_a_near_one_may_not_have():
+    view, world = keyframe(EMPTY), World()
+    view.sigma_m = 0.033 * view.depth_m
+    world.planning.integrate(view)
+    towards_wall, towards_floor = (0.5, 0, 0.8), (0, 0, 0.5)
+    assert world.distances([towards_wall, towards_floor])[2].tolist() == [True, False]
+    assert World(keyframe(EMPTY)).distances([towards_floor])[2].all()
 
 
 def test_stereo_errors_on_a_blank_wall_never_free_the_space_behind_it():
