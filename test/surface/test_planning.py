@@ -3,8 +3,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from scipy.spatial import cKDTree
 import yaml
+from scipy.spatial import cKDTree
 from support import scenes
 
 from objectsplat_ros.atlas.anchor_store import AnchorStore
