@@ -52,16 +52,17 @@ def testify(guess: Guess, witnesses: Iterable[Guess]) -> Testimony:
         moved = rigid.apply(other_from_this.astype(np.float32), points)
         row, column, seen = other.camera.project(moved)
         excess = other.depth_m[row, column] / np.maximum(moved[:, 2], 1e-3) - 1
-        agrees = seen & (np.abs(excess) < AGREEMENT)
+        miss = np.abs(excess)
+        agrees = seen & (miss < AGREEMENT)
         agree += agrees
         afar += agrees & (APART * points[:, 2] < float(np.linalg.norm(other_from_this[:3, 3])))
-        closely += seen & (np.abs(excess) < AGREEMENT / 3)
+        closely += seen & (miss < AGREEMENT / 3)
         past += seen & (excess > 2 * AGREEMENT)
         nearer += seen & (excess < -2 * AGREEMENT)
-        near = seen & (np.abs(excess) < 3 * AGREEMENT)
+        near = seen & (miss < 3 * AGREEMENT)
         same += near
         mean_excess += near * excess
-        mean_miss += near * np.abs(excess)
+        mean_miss += near * miss
     sums[5:7] /= same + 1
     return Testimony(*sums[:7].reshape(7, *depth_m.shape))
 

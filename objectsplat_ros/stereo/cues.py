@@ -51,7 +51,7 @@ def cues_of(match: Match, flattened: Flattened, testimony: Testimony, up: np.nda
         np.log(inverse / match.spacing) - 3,
         2 * (log_inverse - log_inverse.mean()),
         2 * rays @ up.astype(np.float32),
-        _facing_up(match, inverse, up),
+        _facing_up(match, rays, inverse, up),
         match.distinct,
         *(np.log1p(count) for count in testimony.counts()),
         GAIN * testimony.mean_excess,
@@ -73,7 +73,7 @@ def bridged(inverse_depth: np.ndarray, weight: np.ndarray) -> np.ndarray:
             product = weight * terms[row] * terms[column]
             small = cv2.resize(product, size, interpolation=cv2.INTER_AREA)
             sums[..., row, column] = cv2.GaussianBlur(small, (0, 0), reach)
-            sums[..., row, :row] = sums[..., :row, row]
+        sums[..., row, :row] = sums[..., :row, row]
     damping = np.diag([1e-5, 1e-5, 0]) * sums[..., 2:, 2:3]  # for support along one line
     planes = np.linalg.solve(sums[..., :3] + damping, sums[..., 3:])[..., 0]
     planes = cv2.resize(planes.astype(np.float32), (width, height))
@@ -81,14 +81,14 @@ def bridged(inverse_depth: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _cost_at(match: Match, inverse_depth: np.ndarray) -> np.ndarray:
-    planes = match.costs.shape[2]
-    plane = np.clip(inverse_depth / match.spacing - 0.5, 0, planes - 1).astype(int)
-    return match.costs.ravel()[planes * np.arange(plane.size).reshape(plane.shape) + plane]
+    plane = np.clip(inverse_depth / match.spacing - 0.5, 0, match.costs.shape[2] - 1).astype(int)
+    return np.take_along_axis(match.costs, plane[..., None], 2)[..., 0]
 
 
-def _facing_up(match: Match, inverse_depth: np.ndarray, up: np.ndarray) -> np.ndarray:
+def _facing_up(
+    match: Match, rays: np.ndarray, inverse_depth: np.ndarray, up: np.ndarray
+) -> np.ndarray:
     """The normal's vertical part: 1 on a floor, 0 on a wall, -1 on a ceiling."""
-    rays = match.camera.rays()
     across = cv2.Sobel(inverse_depth, cv2.CV_32F, 1, 0, scale=match.camera.fx / 8)
     down = cv2.Sobel(inverse_depth, cv2.CV_32F, 0, 1, scale=match.camera.fy / 8)
     along = inverse_depth - across * rays[..., 0] - down * rays[..., 1]

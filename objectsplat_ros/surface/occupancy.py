@@ -96,7 +96,7 @@ class Occupancy:
             self._grid = Grid(cells, self._voxel_m, origin + corner)
 
     def _extended(self, columns: list[Column]) -> np.ndarray:
-        """A copy of the cells, grown in whole steps to hold these columns too."""
+        """The cells, grown in whole steps to hold these columns too."""
         old = self._cells
         corners = [self._low, self._low + np.array(old.shape[::-1]) // TILE - 1] if old.size else []
         # The first step is centred on the first camera.
@@ -108,6 +108,8 @@ class Occupancy:
                 f"The occupancy grid would be {width} by {height} cells, over {MAX_SIDE} a side or "
                 f"{MAX_CELLS} in all: raise map.voxel_m or map a smaller area."
             )
+        if (height, width) == old.shape:
+            return old
         cells = np.full((height, width), UNKNOWN, np.int8)
         x, y = (self._low - low) * TILE
         cells[y : y + old.shape[0], x : x + old.shape[1]] = old
