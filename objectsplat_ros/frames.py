@@ -22,6 +22,7 @@ class Frame:
     map_from_odom: np.ndarray  # may jump; the identity where poses have no odom frame
     depth_m: np.ndarray | None = None  # [H, W] float32 along z; 0 = no measurement
     ignore: np.ndarray | None = None  # [H, W] bool: the robot's body, people, rectified borders
+    base_from_camera: np.ndarray | None = None  # where the robot's base is, if TF has one
 
     @property
     def map_from_camera(self) -> np.ndarray:

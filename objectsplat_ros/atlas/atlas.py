@@ -1,6 +1,7 @@
 """The map's layers, and everything that can be asked of them. Answers are in the map frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from objectsplat_ros.atlas.tiles import Tile, tiles_between
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.objectgs.labeller import Labeller
+from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.snapshot import Chunk, Grid, MapObject, Snapshot
 from objectsplat_ros.splat.anchors import render_anchors
@@ -89,6 +91,17 @@ class Atlas:
         grid = self.planning.grid(self.placement.origin)
         self.pages.try_trim()
         return grid
+
+    def describe_robot(self, planning: PlanningSettings) -> None:
+        """From now on, the grid is for this robot."""
+        self.settings = replace(self.settings, planning=planning)
+        voxel_m, range_m = self.settings.map.voxel_m, self.settings.map.max_range_m
+        self.planning = Planning(planning, self.pages, self.edits, voxel_m, range_m)
+
+    def robot_position(self) -> np.ndarray | None:
+        """[3] where the robot was at the newest keyframe; None in an empty map."""
+        newest = next(reversed(self.keyframes.entries.values()), None)
+        return None if newest is None else newest.world_from_camera[:3, 3] + self.placement.origin
 
     def distances(self, points_map: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Signed distance, its gradient, and whether the space is known, at points [N, 3]."""

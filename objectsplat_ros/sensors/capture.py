@@ -63,6 +63,7 @@ class Capture:
     map_from_odom: np.ndarray
     depth: DepthCapture | None
     ignore: Message | None
+    base_from_camera: np.ndarray | None
 
     def to_frame(self, settings: InputSettings, fixed_ignore: np.ndarray | None) -> Frame:
         with blaming(settings.image_topic):
@@ -91,6 +92,7 @@ class Capture:
             self.map_from_odom,
             depth_m,
             ignore,
+            self.base_from_camera,
         )
 
     def _depth(self, depth: DepthCapture, color: Calibration, scale: float) -> np.ndarray:

@@ -44,6 +44,7 @@ class Joiner:
                 raise Unusable("no_ignore", self.ignore.absence)
         if self.expects_depth and (found := self.depth.match(camera_ns, wait_for_depth)):
             depth = self._locate_depth(found, image, calibration, odom_from_frame)
+        base_from_frame = self.poses.base(self._frame(image), time_ns)
         return Capture(
             time_ns,
             self.poses.map_frame or "",
@@ -53,6 +54,7 @@ class Joiner:
             map_from_odom,
             depth,
             ignore,
+            None if base_from_frame is None else base_from_frame @ calibration.frame_from_camera,
         )
 
     def mount(self, image: Message) -> np.ndarray:

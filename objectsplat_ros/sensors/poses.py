@@ -1,5 +1,7 @@
 """Where the camera was: from TF or a pose topic, with `odom` and `map` kept apart."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from objectsplat_ros import rigid
@@ -82,6 +84,15 @@ class PoseSource:
         """The camera's optical frame in input.pose_frame."""
         pose_frame = frame_name(self._settings.pose_frame)
         return self._optical(self.tree.lookup(pose_frame, frame, time_ns))
+
+    def base(self, frame: str, time_ns: int) -> np.ndarray | None:
+        """The camera's optical frame in the robot's base, if TF has one above the camera."""
+        above = self.tree.lineage(frame)[1:]
+        for name in ("base_footprint", "base_link", frame_name(self._settings.pose_frame)):
+            if base := frame_called(name, above):
+                with suppress(Unusable):
+                    return self._optical(self.tree.lookup(base, frame, time_ns))
+        return None
 
     def between(self, frame: str, other: str, time_ns: int) -> np.ndarray:
         """Another camera's optical frame in this one's."""

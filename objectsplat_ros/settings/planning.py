@@ -7,12 +7,16 @@ from objectsplat_ros.settings.declare import setting
 
 @dataclass(frozen=True)
 class PlanningSettings:
-    band_low_m: float = setting(
-        0.15, "Height above the floor at which obstacles begin to count.", limits=(0.0, 10.0)
+    radius_m: float = setting(
+        0.2, "The robot's radius: the clearance of a goal, and half its track.", limits=(0.01, 3.0)
     )
     band_high_m: float = setting(
-        1.5, "Height above the floor at which they stop counting: the robot's.", limits=(0.0, 10.0)
+        1.5, "The robot's height. Whatever is seen up to it blocks.", limits=(0.0, 10.0)
     )
+    band_low_m: float = setting(
+        0.15, "The step that the robot can take, up or down.", limits=(0.0, 10.0)
+    )
+    slope_deg: float = setting(8.0, "The slope that the robot can drive on.", limits=(0.0, 45.0))
     find_floor: bool = setting(True, "Find the floor's height in the map; else use floor_z_m.")
     floor_z_m: float = setting(
         0.0, "The floor's height in the map frame, if find_floor is off.", limits=(-1e4, 1e4)
