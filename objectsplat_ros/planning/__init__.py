@@ -1,0 +1,1 @@
+"""What planners get from the map: the ground, the grid, distances and poses to go to."""
