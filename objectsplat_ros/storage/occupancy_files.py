@@ -19,14 +19,27 @@ def write_grid(folder: Path, grid: Grid) -> None:
     shades[cells == 0], shades[cells > 0] = FREE_SHADE, OCCUPIED_SHADE
     header = f"P5\n{cells.shape[1]} {cells.shape[0]}\n255\n".encode()
     (folder / "map.pgm").write_bytes(header + shades.tobytes())
-    description = {
+    description = _description(float(grid.resolution_m), *map(float, grid.origin[:2]))
+    text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None)
+    (folder / "map.yaml").write_text(text)
+
+
+def is_our_description(text: bytes) -> bool:
+    """Whether a map.yaml is as `write_grid` leaves it. Other tools use other thresholds."""
+    try:
+        found = yaml.safe_load(text)
+        return found == _description(found["resolution"], *found["origin"][:2])
+    except (yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+        return False
+
+
+def _description(resolution_m: float, x_m: float, y_m: float) -> dict[str, object]:
+    return {
         "image": "map.pgm",
         "mode": "trinary",
-        "resolution": float(grid.resolution_m),
-        "origin": [float(grid.origin[0]), float(grid.origin[1]), 0.0],  # x, y, yaw
+        "resolution": resolution_m,
+        "origin": [x_m, y_m, 0.0],  # x, y, yaw
         "negate": 0,
         "occupied_thresh": OCCUPIED_THRESHOLD,
         "free_thresh": FREE_THRESHOLD,
     }
-    text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None)
-    (folder / "map.yaml").write_text(text)

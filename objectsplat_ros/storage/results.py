@@ -2,11 +2,12 @@
 
 import json
 import os
+import resource
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,12 +17,17 @@ from objectsplat_ros.errors import UserError
 from objectsplat_ros.snapshot import CLOUD, Chunk, Grid, MapObject, Mesh
 from objectsplat_ros.storage import ply
 from objectsplat_ros.storage.occupancy_files import write_grid
+from objectsplat_ros.storage.ownership import check_replaceable, is_ours
+from objectsplat_ros.storage.scratch import scratch_folder, sweep
 
 if TYPE_CHECKING:
     from objectsplat_ros.mapper import Mapper
 
 MAP_FILE = "map.osplat"
 FILES = ("mesh.ply", "cloud.ply", "splats.ply", "objects.json", "map.pgm", "map.yaml", MAP_FILE)
+REPORT = "report.json"
+
+_STAGING = ".writing-"
 
 _NO_MESH = Mesh(
     np.zeros((0, 3)),
@@ -41,13 +47,14 @@ def prepare_folder(folder: Path) -> None:
     except OSError as error:
         cause = "it is a file" if folder.is_file() else error.strerror
         raise UserError(f"Cannot write to {folder}: {cause}. Name another folder.") from None
-    ours = (folder / MAP_FILE).exists()
-    for path in (folder / name for name in (*FILES, "report.json")):
-        if path.is_dir() or (path.exists() and not ours):
+    for path in (folder / name for name in reversed((REPORT, *FILES))):
+        if path.exists() and not (folder / MAP_FILE).exists():
             raise UserError(
                 f"{path} is not part of an earlier result and would be overwritten. "
                 "Name another folder."
             )
+        check_replaceable(path)
+    sweep(_STAGING, folder)
 
 
 def join_chunks(chunks: Iterable[Chunk]) -> Chunk:
@@ -81,28 +88,58 @@ def describe_object(found: MapObject) -> dict[str, Any]:
 
 
 def write_results(folder: Path, mapper: "Mapper", report: dict[str, Any]) -> dict[str, Any]:
-    """Write every file, and give the report with what the map holds added to it."""
-    snapshot = mapper.snapshot(everything=True)
-    whole = join_chunks(snapshot.chunks[key] for key in sorted(snapshot.chunks))
-    grid = mapper.grid()
-    warnings = list(report["warnings"])
-    if grid is None and len(whole.cloud):
-        warnings.append("No floor was seen, so the occupancy grid is all unknown.")
-    counts = {
-        "triangles": len(whole.mesh.triangles),
-        "points": len(whole.cloud),
-        "objects": len(snapshot.objects),
-    }
-    report = report | {"map": counts, "warnings": warnings}
-    objects = [describe_object(found) for found in snapshot.objects]
+    """Write every file, and give the report with what the map holds added to it.
+
+    The map goes first, as the rest can be made from it. A file that fails costs no other, and the
+    UserError at the end names it.
+    """
+    has_earlier = (folder / MAP_FILE).exists()
+    if has_earlier and not len(mapper.anchors()):
+        raise UserError(
+            f"The new map holds no surface, so the earlier result in {folder} is left as it was. "
+            "To have the empty files, name another folder."
+        )
     with _staged(folder) as staging:
-        ply.write_mesh(staging / "mesh.ply", whole.mesh)
-        ply.write_cloud(staging / "cloud.ply", whole.cloud)
-        ply.write_splats(staging / "splats.ply", mapper.anchors())
-        _write_json(staging / "objects.json", {"frame": report["map_frame"], "objects": objects})
-        write_grid(staging, grid or _UNKNOWN_GRID)
-        mapper.save(staging / MAP_FILE)
-        _write_json(staging / "report.json", report)
+        with staging.attempt(MAP_FILE):
+            mapper.save(staging.path / MAP_FILE)
+            staging.remove_earlier()
+        if staging.failed and has_earlier:
+            raise UserError(f"{staging.failures()} The earlier result is left as it was.")
+        report = _export(staging, mapper, report)
+    if staging.failed:
+        raise UserError(f"{staging.failures()} The other files are written.")
+    return report
+
+
+def _export(staging: "_Staging", mapper: "Mapper", report: dict[str, Any]) -> dict[str, Any]:
+    counts: dict[str, int] = {}
+    warnings = list(report["warnings"])
+    with staging.noting_failure("mesh.ply", "cloud.ply"):
+        chunks = mapper.snapshot(everything=True).chunks
+        whole = join_chunks(chunks[key] for key in sorted(chunks))
+        counts |= {"triangles": len(whole.mesh.triangles), "points": len(whole.cloud)}
+        with staging.attempt("mesh.ply"):
+            ply.write_mesh(staging.path / "mesh.ply", whole.mesh)
+        with staging.attempt("cloud.ply"):
+            ply.write_cloud(staging.path / "cloud.ply", whole.cloud)
+    with staging.attempt("splats.ply"):
+        ply.write_splats(staging.path / "splats.ply", mapper.anchors())
+    with staging.attempt("objects.json"):
+        objects = [describe_object(found) for found in mapper.objects()]
+        counts["objects"] = len(objects)
+        content = {"frame": report["map_frame"], "objects": objects}
+        _write_json(staging.path / "objects.json", content)
+    with staging.attempt("map.pgm", "map.yaml"):
+        grid = mapper.grid()
+        if grid is None and counts.get("points"):
+            warnings.append("No floor was seen, so the occupancy grid is all unknown.")
+        write_grid(staging.path, grid or _UNKNOWN_GRID)
+    report = report | {"map": counts, "warnings": warnings, "failed": dict(staging.failed)}
+    if "peak_memory_mb" in report:
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        report["peak_memory_mb"] = max(report["peak_memory_mb"], peak_mb)
+    with staging.attempt(REPORT):
+        _write_json(staging.path / REPORT, report)
     return report
 
 
@@ -110,18 +147,62 @@ def _write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
-@contextmanager
-def _staged(folder: Path) -> Iterator[Path]:
-    """Files written to the folder given replace an earlier result only once all are whole."""
-    try:
-        with TemporaryDirectory(prefix=".writing-", dir=folder) as name:
-            yield Path(name)
-            files = sorted(Path(name).iterdir(), key=lambda path: path.name != MAP_FILE)
-            for path in files:
-                with path.open("rb") as file:
+class _Staging:
+    """Files are written under `path`, and move into the result's folder once they are whole."""
+
+    def __init__(self, path: Path, folder: Path) -> None:
+        self.path, self._folder = path, folder
+        self.failed: dict[str, str] = {}  # the cause, by file
+
+    @contextmanager
+    def noting_failure(self, *names: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a fault of our own must not cost the other files either
+            self.failed |= dict.fromkeys(names, _cause(error))
+            for name in names:
+                (self.path / name).unlink(missing_ok=True)  # the next file may need the room
+
+    @contextmanager
+    def attempt(self, *names: str) -> Iterator[None]:
+        """The body writes these files."""
+        with self.noting_failure(*names):
+            yield
+            for name in names:
+                check_replaceable(self._folder / name)  # it may have come during the mapping
+                with (self.path / name).open("rb") as file:
                     os.fsync(file.fileno())
-            for path in files:
-                path.replace(folder / path.name)
+            for name in names:
+                (self.path / name).replace(self._folder / name)
+
+    def remove_earlier(self) -> None:
+        """All but the map, so that whatever happens next, no old file lies beside a new map."""
+        paths = [self._folder / name for name in (REPORT, *FILES) if name != MAP_FILE]
+        for path in list(filter(is_ours, paths)):
+            path.unlink()
+
+    def failures(self) -> str:
+        by_cause: dict[str, list[str]] = {}
+        for name, cause in self.failed.items():
+            by_cause.setdefault(cause, []).append(name)
+        return " ".join(
+            f"Cannot write {', '.join(names)} in {self._folder}: {cause}."
+            for cause, names in by_cause.items()
+        )
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    text = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split()).rstrip(".:")
+
+
+@contextmanager
+def _staged(folder: Path) -> Iterator[_Staging]:
+    try:
+        with scratch_folder(_STAGING, folder) as path:
+            yield _Staging(path, folder)
     except OSError as error:
         raise UserError(
             f"Cannot write to {folder}: {error.strerror}. Make room or name another folder."

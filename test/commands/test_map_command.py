@@ -1,6 +1,7 @@
 """`objectsplat map` and `objectsplat doctor`, with the real mapper on small bags."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -14,7 +15,6 @@ from support import scenes
 from objectsplat_ros.cli import main
 from objectsplat_ros.offline import map_bag
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.storage import ply
 from objectsplat_ros.storage.bag_writer import image_message
 from objectsplat_ros.storage.ply_reader import read_ply
 from objectsplat_ros.storage.results import FILES
@@ -136,7 +136,7 @@ def test_a_full_disk_leaves_the_earlier_result_whole(bag, tmp_path, monkeypatch,
 
     assert run_map(bag, tmp_path) == 0
     earlier = contents(tmp_path)
-    monkeypatch.setattr(ply, "write_splats", full)
+    monkeypatch.setattr(os, "fsync", full)
     assert run_map(bag, tmp_path, "--no-objects", "--set", "map.voxel_m=0.08") == 1
     assert "No space left" in capsys.readouterr().err
     assert contents(tmp_path) == earlier
