@@ -23,6 +23,7 @@ _ATTRIBUTES = {
     "node": {"pkg", "exec", "name", "namespace", "output", "args"},
     "executable": {"cmd", "output"},
 }
+_CHILDREN = {"param": ("-p", "name", "value"), "remap": ("-r", "from", "to")}
 
 
 def program(name, package=PACKAGE):
@@ -63,11 +64,11 @@ def commands(path, variables):
         elif element.tag == "node":
             command = [program(element.get("exec"), element.get("pkg"))]
             command += [*_words(element.get("args", ""), variables), "--ros-args"]
-            command += ["-r", f"__node:={name}"]
+            command += ["-r", f"__node:={name}"] if name else []
             command += ["-r", "__ns:=/" + _expand(element.get("namespace"), variables)]
             for child in element:
-                assert child.tag == "param"
-                command += ["-p", f"{child.get('name')}:={_expand(child.get('value'), variables)}"]
+                flag, *keys = _CHILDREN[child.tag]
+                command += [flag, ":=".join(_expand(child.attrib[key], variables) for key in keys)]
             yield command
 
 
@@ -96,8 +97,13 @@ class Processes:
         """The running process of one of our executables, or None."""
         for started in self._started:
             with suppress(psutil.NoSuchProcess):
+                if started.poll() is not None:
+                    continue
                 root = psutil.Process(started.pid)
-                for each in (root, *root.children()):
+                # Not by its command line, which is empty whenever the process is in an exec.
+                if program(executable) in started.args:
+                    return root
+                for each in root.children():
                     if program(executable) in each.cmdline():
                         return each
         return None
