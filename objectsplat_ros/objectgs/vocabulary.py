@@ -16,10 +16,12 @@ from objectsplat_ros.settings.objects import ObjectSettings
 BUILT_IN = Path(__file__).with_name("vocabulary.txt")
 MAX_NAMES = 5000
 _MAX_BYTES = 1_000_000
+_COMMENT = re.compile(r"^#(?!\d).*|\s#+(\s.*|$)")  # not the # of "bin #2" or "#2 pencil"
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell
 
 
 def read_names(path: Path) -> list[str]:
-    """Names on lines of their own or between commas, semicolons or tabs; # starts a comment."""
+    """A name on each line. A file of one line may list them between commas or semicolons."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise UserError(f"The vocabulary {path} is over 1 MB. List {MAX_NAMES} names at most.")
@@ -32,12 +34,34 @@ def read_names(path: Path) -> list[str]:
         raise UserError(f"The vocabulary {path} is not UTF-8 text. Save it as UTF-8.") from error
     if "\0" in text:
         raise UserError(f"The vocabulary {path} is not UTF-8 text. Save it as UTF-8.")
-    entries = re.split(r"[\n,;\t]", re.sub(r"#.*", "", text))
-    names = [" ".join(entry.strip().strip('"').split()) for entry in entries]
+    lines = {number: _tidy(line) for number, line in enumerate(text.split("\n"), 1)}
+    lines = {number: line for number, line in lines.items() if line}
+    if len(lines) == 1:
+        entries = re.findall(r' *("(?:[^"]|"")*"|[^,;\t]+)', "".join(lines.values()))
+    else:
+        for number, line in lines.items():
+            if re.search(r'\t|"[,;] *"', line):
+                raise UserError(
+                    f"The vocabulary {path}, line {number}, has several columns. "
+                    "Put one name on each line."
+                )
+        entries = list(lines.values())
+    names = [" ".join(_unquoted(entry).split()) for entry in entries]
     names = [name for name in dict.fromkeys(names) if name]
     if not 0 < len(names) <= MAX_NAMES:
         raise UserError(f"The vocabulary {path} has {len(names)} names. List 1 to {MAX_NAMES}.")
     return names
+
+
+def _tidy(line: str) -> str:
+    """Without its comment, and without the empty cells that a spreadsheet leaves around a name."""
+    line = line.strip().strip(",;\t ")
+    return line if _QUOTED.fullmatch(line) else _COMMENT.sub("", line).rstrip(",;\t ")
+
+
+def _unquoted(entry: str) -> str:
+    quoted = _QUOTED.fullmatch(entry)
+    return quoted[1].replace('""', '"') if quoted else entry
 
 
 class Vocabulary:
