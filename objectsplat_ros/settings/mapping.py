@@ -4,11 +4,16 @@ from dataclasses import dataclass
 
 from objectsplat_ros.settings.declare import setting
 
+MAX_VIEW_VOXELS = 1250  # the longest range at the default voxel, and a billion voxels in a view
+
 
 @dataclass(frozen=True)
 class MapSettings:
     voxel_m: float = setting(
-        0.04, "Edge of a voxel, which holds one surfel and one cloud point.", limits=(0.002, 0.5)
+        0.04,
+        "Edge of a voxel, which holds one surfel and one cloud point. "
+        f"A view that is over {MAX_VIEW_VOXELS} voxels deep is refused.",
+        limits=(0.002, 0.5),
     )
     mesh_detail: int = setting(2, "Mesh cells along a voxel's edge.", limits=(1, 2), realtime=1)
     max_range_m: float = setting(
