@@ -27,6 +27,7 @@ from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.frames import Frame, MaskRequest, Masks, Route
 from objectsplat_ros.quicksplat.loop import QuickSplat
+from objectsplat_ros.settings.extent import check_extent
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.stereo.window import Stereo
@@ -71,6 +72,7 @@ class Mapper(Atlas):
 
     def _add_evidence(self, measured: list[Keyframe]) -> None:
         for keyframe in measured:
+            check_extent(keyframe.depth_m, self.settings.map)
             entry = self.keyframes.entries[keyframe.number]
             keyframe.world_from_camera = entry.world_from_camera  # a loop may have closed since
             with self._stage("evidence"):
