@@ -19,6 +19,11 @@ class InputSettings:
         "Odometry, PoseStamped or PoseWithCovarianceStamped to use in place of TF. "
         "Found in a bag whose TF does not move the camera.",
     )
+    tf_namespace: str = setting(
+        "",
+        "Namespace of the topics tf and tf_static, such as /robot0, or / for none. "
+        "Empty: those in the namespaces above the images.",
+    )
     use_path: bool = setting(True, "Move the map when a corrected Path arrives.")
     path_topic: str = setting("", "Path of corrected past poses of pose_frame. Found in a bag.")
     masks_topic: str = setting("", "Instance masks from another node, in place of our segmenter.")
