@@ -24,7 +24,9 @@ MAX_ERROR_DEG = 0.5
 MIN_PARALLAX_DEG = 0.3
 
 _SUBJECTS = dict.fromkeys(("uncalibrated", "distortion_model", "image_size"), "calibration")
-_SUBJECTS |= dict.fromkeys(("no_pose", "pose_gap", "invalid_pose", "body_frame"), "transforms")
+_SUBJECTS |= dict.fromkeys(
+    ("no_pose", "pose_gap", "invalid_pose", "body_frame", "two_publishers"), "transforms"
+)
 _SUBJECTS |= dict.fromkeys(("out_of_order", "time_jump"), "clocks")
 
 

@@ -186,7 +186,7 @@ class Assembler:
                 f"The map is in '{self.map_frame}', as '{unused}' was not in TF at the start. "
                 f"Set input.map_frame to {unused} to wait for it."
             )
-        return [text for text in found if text]
+        return [text for text in found if text] + self._joiner.poses.warnings()
 
     def _decide(self, give_up: bool) -> bool:
         """Release or drop the oldest image. False if it has to wait."""

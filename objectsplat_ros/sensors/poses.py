@@ -36,6 +36,8 @@ class PoseSource:
         self.map_frame: str | None = frame_name(settings.map_frame) or None
         self._settings = settings
         self._topic_link: Link | None = None
+        self._child_is_parent = False
+        self._camera_frame = ""
         self._axes_checked = settings.camera_axes != "auto"
 
     def add_pose(self, message: Message) -> None:
@@ -43,6 +45,9 @@ class PoseSource:
         pose = getattr(message.pose, "pose", message.pose)
         parent = frame_id(message) or self.map_frame or "map"
         child = frame_name(getattr(message, "child_frame_id", "") or self._settings.pose_frame)
+        self._child_is_parent = child == parent
+        if self._child_is_parent:  # as VINS has it
+            child = frame_name(self._settings.pose_frame)
         link = self._topic_link
         if link is None or (link.parent, link.child) != (parent, child):
             link = self._topic_link = Link(parent, child, static=False)
@@ -58,7 +63,7 @@ class PoseSource:
 
         Until an image is `overdue`, a tree without a map frame is taken to be incomplete.
         """
-        link = self._topic_link
+        link, self._camera_frame = self._topic_link, frame
         if self._settings.pose_topic:
             if link is None:
                 raise Pending(
@@ -107,6 +112,23 @@ class PoseSource:
             return None
         found = frame_called("map", self.tree.lineage(self.map_frame))
         return None if found == self.map_frame else found
+
+    def warnings(self) -> list[str]:
+        """Faults of the pose sources that have a likely reading, and which one is taken."""
+        links = (self.tree.links.get(frame) for frame in self.tree.lineage(self._camera_frame))
+        found = [
+            f"'{link.child}' has two parents in TF, '{link.parent}' and '{link.other_parent}'. "
+            f"Only {link} is used. Stop one of the two publishers."
+            for link in links
+            if link and link.other_parent
+        ]
+        if self._child_is_parent:
+            found.append(
+                f"The child_frame_id on {self._settings.pose_topic} is its own frame_id, so its "
+                f"poses are taken as those of '{self._settings.pose_frame}'. Set input.pose_frame "
+                "if they are of another frame, such as the IMU's."
+            )
+        return found
 
     def _optical(self, pose: np.ndarray) -> np.ndarray:
         return pose @ BODY_FROM_OPTICAL if self._settings.camera_axes == "body" else pose

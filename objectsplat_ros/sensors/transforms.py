@@ -14,10 +14,12 @@ from objectsplat_ros.sensors.messages import (
     pose_parts,
     stamp_ns,
 )
+from objectsplat_ros.sensors.publishers import check_one_publisher
 from objectsplat_ros.sensors.timeline import Timeline
 
 HISTORY = 16_000  # poses of each link: over a minute at 200 Hz
 MAX_FRAMES = 10_000
+RIVAL_NS = 2 * SECOND_NS  # a link that has been silent for longer has ended
 
 
 class Link:
@@ -26,9 +28,14 @@ class Link:
     def __init__(self, parent: str, child: str, static: bool) -> None:
         self.parent, self.child, self.static = parent, child, static
         self.poses: Timeline[PoseParts | None] = Timeline(HISTORY)
+        self.other_parent = ""  # one that the child is given at the same time
 
     def __str__(self) -> str:
         return f"{self.parent} -> {self.child}"
+
+    def is_alive(self, time_ns: int) -> bool:
+        stamps_ns = self.poses.stamps_ns
+        return not self.static and bool(stamps_ns) and time_ns - stamps_ns[-1] <= RIVAL_NS
 
     def interpolated(self, time_ns: int, max_gap_s: float) -> np.ndarray:
         if self.static:
@@ -41,6 +48,7 @@ class Link:
             raise Pending("pose", self._outside(time_ns, -1))
         if before is None:
             raise Unusable("no_pose", self._outside(time_ns, 0))
+        check_one_publisher(self.poses, after, str(self))
         start, end = self._matrix(before), self._matrix(after)
         if self.poses.values[before] == self.poses.values[after]:
             return start
@@ -57,7 +65,9 @@ class Link:
         """The value in force, for a link that changes in steps and may be slow or future-dated."""
         if not self.poses.values:
             raise Pending("pose", self._outside(time_ns, 0))
-        return self._matrix(self.poses.around(time_ns)[0] or 0)
+        index = self.poses.around(time_ns)[0] or 0
+        check_one_publisher(self.poses, index, str(self))
+        return self._matrix(index)
 
     def _matrix(self, index: int) -> np.ndarray:
         parts = self.poses.values[index]
@@ -83,6 +93,7 @@ class Link:
 class TransformTree:
     def __init__(self, max_gap_s: float) -> None:
         self.links: dict[str, Link] = {}  # by child frame
+        self._displaced: dict[str, Link] = {}  # the link that each child had before
         self._max_gap_s = max_gap_s
 
     def add(self, message: Message, static: bool) -> None:
@@ -92,12 +103,29 @@ class TransformTree:
             link = self.links.get(child)
             if link is None and len(self.links) >= MAX_FRAMES:
                 continue
-            if link is None or link.parent != parent or (link.static and not static):
+            if link is not None and link.parent != parent:
+                link = self._change_parent(link, Link(parent, child, static), stamp_ns(stamped))
+                if link.parent != parent:
+                    continue
+            elif link is None or (link.static and not static):
                 link = self.links[child] = Link(parent, child, static)
             elif static and not link.static:
                 continue  # a latched message can come after the live ones that supersede it
             parts = pose_parts(stamped.transform.translation, stamped.transform.rotation)
             link.poses.add(0 if static else stamp_ns(stamped), parts)
+
+    def _change_parent(self, old: Link, new: Link, time_ns: int) -> Link:
+        """A child may move to a new parent. If the first one goes on too, it keeps the child."""
+        if not (old.static or new.static):
+            if old.is_alive(time_ns) and old.other_parent == new.parent:
+                return old
+            first = self._displaced.get(old.child)
+            if first and first.parent == new.parent and first.is_alive(time_ns):
+                new, first.other_parent = first, old.parent
+        elif old.static and not new.static:
+            new.other_parent = old.parent  # a static link never ends
+        self._displaced[old.child], self.links[old.child] = old, new
+        return new
 
     def lineage(self, frame: str) -> list[str]:
         """The frame and its ancestors, up to the root."""
