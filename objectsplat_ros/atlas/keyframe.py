@@ -21,5 +21,6 @@ class Keyframe:
     depth_m: np.ndarray | None = None  # [H, W] float32, 0 = none; None until it is measured
     sigma_m: np.ndarray | None = None  # [H, W] float32, the expected error of depth_m
     from_sensor: bool = False  # depth_m is a depth camera's, not stereo's
+    far_m: float = 0.0  # how far it was fused in its own run, whose range may have been longer
     log_gain: float = 0.0  # exposure: the image is the map's colour times exp(log_gain)
     ids: np.ndarray | None = None  # [H, W] uint32 map ids of its masks, once they are matched

@@ -98,6 +98,7 @@ class KeyframeStore:
             odom_from_camera=entry.odom_from_camera,
             world_from_camera=entry.world_from_camera,
             from_sensor=entry.from_sensor,
+            far_m=entry.far_m,
             log_gain=entry.log_gain,
             **keyframe_codec.decode(page),
         )

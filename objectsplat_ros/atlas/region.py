@@ -119,7 +119,7 @@ class Region:
         behind_m = depth_m + 2 * keyframe.sigma_m + DEPTH_MARGIN * voxel_m
         in_holes_m = np.float32(depth_m[known].max() + HOLE_MARGIN * voxel_m)
         reach_m = np.where(known, behind_m, in_holes_m * keyframe.usable)
-        limit_m = self._evidence.max_range_m + DEPTH_MARGIN * voxel_m
+        limit_m = max(self._evidence.max_range_m, keyframe.far_m) + DEPTH_MARGIN * voxel_m
         return cv2.dilate(np.minimum(reach_m, limit_m), np.ones((9, 9), np.uint8))
 
 

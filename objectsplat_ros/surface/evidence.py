@@ -29,12 +29,13 @@ class Evidence:
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
         depth_m, sigma_m = keyframe.depth_m * keyframe.usable, keyframe.sigma_m
         weight = np.minimum((self.voxel_m / np.maximum(sigma_m, 1e-6)) ** 2, MAX_PIXEL_WEIGHT)
-        weight *= (sigma_m <= MAX_SIGMA_VOXELS * self.voxel_m) & (depth_m <= self.max_range_m)
+        far_m = max(self.max_range_m, keyframe.far_m)
+        weight *= (sigma_m <= MAX_SIGMA_VOXELS * self.voxel_m) & (depth_m <= far_m)
         color = keyframe.color * np.float32(np.exp(-keyframe.log_gain) / 255)
         survival = SENSOR_SURVIVAL if keyframe.from_sensor else STEREO_SURVIVAL
         pose = keyframe.world_from_camera
         scan = Scan(keyframe.camera, pose, depth_m, sigma_m, weight, color, survival)
-        self.volume.integrate(scan, self.max_range_m, only)
+        self.volume.integrate(scan, far_m, only)
 
     def points(self, tiles: Iterable[Tile] | None = None) -> np.ndarray:
         """One POINT for each voxel that the zero level passes through, in some tiles or in all."""

@@ -33,7 +33,7 @@ class Surface:
     def fuse(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
         """Add the surfels' depth at a keyframe's pose, in the colours of its image."""
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
-        voxel_m, far_m = self._settings.voxel_m, self._settings.max_range_m
+        voxel_m, far_m = self._settings.voxel_m, max(self._settings.max_range_m, keyframe.far_m)
         step = 2 if keyframe.camera.fx >= HALVED_FROM_FX * self._settings.mesh_detail else 1
         size = keyframe.camera.width // step, keyframe.camera.height // step
         camera, pose = keyframe.camera.resized(*size), keyframe.world_from_camera
