@@ -4,18 +4,17 @@ import resource
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from objectsplat_ros.atlas.selection import KeyframeSelector
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.frames import Frame, Masks, Route
 from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.progress import Progress, say
 from objectsplat_ros.sensors.assembler import Job
 from objectsplat_ros.settings.load import flatten
 from objectsplat_ros.settings.tree import Settings
@@ -39,19 +38,27 @@ def map_bag(
     resume: Path | None = None,
     on_keyframe: KeyframeHook | None = None,
     hold_out: HoldOut | None = None,
-    log: Log = tqdm.write,
+    log: Log = say,
+    between_frames: Callable[[Mapper], None] = lambda _: None,
 ) -> Run:
     """Map a whole bag. Raises UserError, with the reason, if none of its images can be used.
 
     `hold_out` sees each keyframe first, and the mapper gets neither those it returns true for nor
-    their masks. `on_keyframe` is called after the mapper has been given one.
+    their masks. `on_keyframe` is called after the mapper has been given one. `between_frames` is
+    called after each image once something is mapped, when the map is whole and can be saved.
     """
     with Bag(path) as bag:
         session = _Session(bag, settings, resume, log)
-        with tqdm(total=session.replay.images, unit="image", leave=False, disable=None) as bar:
-            for job in session.replay.jobs(bar.update):
+        with closing(Progress(session.replay.images, log)) as progress:
+
+            def after_image() -> None:
+                progress.advance()
+                if session.has_mapped:
+                    between_frames(session.mapper)
+
+            for job in session.replay.jobs(after_image):
                 session.handle(job, on_keyframe, hold_out)
-            bar.set_description("finishing")
+            progress.finishing()
             session.finish()
         return Run(session.mapper, session.report())
 
@@ -70,6 +77,8 @@ class _Session:
         self._warn(self.replay.survey.warnings)
         self._settings = replace(settings, input=self.replay.survey.settings)
         self.mapper = Mapper.load(resume, self._settings) if resume else Mapper(self._settings)
+        if resume:
+            log(f"{'resuming:':<19}{resume}, with {len(self.mapper.keyframes.entries)} keyframes")
         self._segmenter = None
         if settings.objects.enabled and not settings.input.masks_topic:
             # Imported here, as transformers takes seconds to load.
@@ -77,6 +86,10 @@ class _Session:
 
             with self._timed("loading models"):
                 self._segmenter = Segmenter(settings.objects, choose_device(settings.device))
+
+    @property
+    def has_mapped(self) -> bool:
+        return self._counts["keyframes"] > 0
 
     def handle(self, job: Job, on_keyframe: KeyframeHook | None, hold_out: HoldOut | None) -> None:
         with self._timed("decoding"):

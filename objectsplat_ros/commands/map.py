@@ -1,6 +1,7 @@
 """Map a bag into a mesh, a labelled cloud, splats, objects and an occupancy grid.
 
-Topics are found by themselves where there is one sensible choice.
+Topics are found by themselves where there is one sensible choice. A run that is interrupted or
+fails leaves what it has mapped in DIR/unfinished.osplat.
 """
 
 import argparse
@@ -35,9 +36,13 @@ def run(args: argparse.Namespace) -> None:
     prepare_folder(args.out)
 
     from objectsplat_ros.offline import map_bag
+    from objectsplat_ros.progress import say
+    from objectsplat_ros.rescue import Rescue
 
-    result = map_bag(args.bag, settings, args.resume)
-    report = write_results(args.out, result.mapper, result.report)
+    with Rescue(args.out, settings.node.autosave_period_s, say) as rescue:
+        result = map_bag(args.bag, settings, args.resume, between_frames=rescue.between_frames)
+        rescue.mapping_is_complete()
+        report = write_results(args.out, result.mapper, result.report)
     for warning in report["warnings"][len(result.report["warnings"]) :]:
         print(f"warning: {warning}")
     frames, counts = report["frames"], report["map"]

@@ -35,6 +35,7 @@ class ManagedNode(LifecycleNode):
         self.settings = self.choose_settings()
         parameters.declare(self, self.settings, ("node.autostart", *prefixes))
         self.configured = self.active = False
+        self.exit_status = 0  # of the process, once it is stopped
         self._failure: Exception | None = None
         self._said: set[str] = set()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)

@@ -16,7 +16,9 @@ def run(module: str, node_class: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     share_cores()
     try:
-        _spin(getattr(importlib.import_module(f"objectsplat_ros.ros.{module}"), node_class))
+        sys.exit(
+            _spin(getattr(importlib.import_module(f"objectsplat_ros.ros.{module}"), node_class))
+        )
     except ModuleNotFoundError as error:
         sys.exit(
             f"{sys.executable} has no module '{error.name}'. Source ROS, and activate the "
@@ -26,11 +28,10 @@ def run(module: str, node_class: str) -> NoReturn:
     except UserError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
-        pass
-    sys.exit(0)
+        sys.exit(0)
 
 
-def _spin(node_class: type) -> None:
+def _spin(node_class: type) -> int:
     import rclpy
     from rclpy.exceptions import InvalidHandle
     from rclpy.executors import SingleThreadedExecutor
@@ -57,3 +58,4 @@ def _spin(node_class: type) -> None:
         executor.shutdown()
         node.destroy_node()
         rclpy.shutdown()
+    return int(node.exit_status)

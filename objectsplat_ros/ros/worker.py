@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rclpy.node import Node
 from std_msgs.msg import Header
 
 from objectsplat_ros.camera import Pinhole
@@ -19,11 +18,12 @@ from objectsplat_ros.frames import Frame, Masks, Route
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.ros.backlog import Backlog
 from objectsplat_ros.ros.convert import common
-from objectsplat_ros.ros.managed_node import explain
+from objectsplat_ros.ros.managed_node import ManagedNode, explain
 from objectsplat_ros.ros.outputs import Outputs
 from objectsplat_ros.ros.segmenter_client import SegmenterClient
 from objectsplat_ros.sensors.assembler import Job
 from objectsplat_ros.settings.tree import Settings
+from objectsplat_ros.storage.autosave import Autosave
 
 T = TypeVar("T")
 
@@ -34,18 +34,17 @@ LABEL_PATIENCE_S = 3.0  # waiting keyframes go before masks, but not for longer 
 
 
 class Worker:
-    def __init__(self, node: Node, settings: Settings) -> None:
+    def __init__(self, node: ManagedNode, settings: Settings) -> None:
         self._node, self._settings = node, settings
-        self._path = Path(settings.node.map_path).expanduser() if settings.node.map_path else None
-        if self._path and not os.access(self._path.parent, os.W_OK):
+        self._log = node.get_logger()
+        path = Path(settings.node.map_path).expanduser() if settings.node.map_path else None
+        self._autosave = Autosave(path) if path else None
+        if path and not os.access(path.parent, os.W_OK):
             raise UserError(
-                f"{self._path.parent} is not a folder that can be written to, so the map could "
+                f"{path.parent} is not a folder that can be written to, so the map could "
                 "not be saved. Create it, or correct node.map_path."
             )
-        if self._path and self._path.exists():
-            self.mapper = Mapper.load(self._path, settings)
-        else:
-            self.mapper = Mapper(settings)
+        self.mapper = self._open(path) if path and path.exists() else Mapper(settings)
         self.mapper.warm_up(stereo=not settings.input.depth_topic)
         self.stats = self.mapper.stats()
         self.backlog = Backlog(settings.node.queue_size)
@@ -107,15 +106,36 @@ class Worker:
 
     def save(self, path: str) -> None:
         self._flush()
-        self.mapper.save(self._file(path))
+        file = self._file(path)
+        self.mapper.save(file)
+        self._log.info(f"Saved the map to {file}.")
+        if self._autosave and self._autosave.is_path(file):
+            self._autosave.claim()
+            self._unsaved = False
 
     def load(self, path: str) -> None:
-        self.mapper = Mapper.load(self._file(path), self._settings)
+        file = self._file(path)
+        # Loading the map's own file goes back to what that holds.
+        if not (self._autosave and self._autosave.holds(file)):
+            self._save_for_good()
+        self.mapper = self._open(file)
         self._start_over()
 
     def reset(self) -> None:
+        self._save_for_good()
         self.mapper.reset()
+        if self._autosave:
+            self._autosave.disown()
         self._start_over()
+
+    def _open(self, file: Path) -> Mapper:
+        mapper = Mapper.load(file, self._settings)
+        self._log.info(f"Resumed from {file}, with {len(mapper.keyframes.entries)} keyframes.")
+        if self._autosave and self._autosave.is_path(file):
+            self._autosave.claim()
+        elif self._autosave:
+            self._autosave.disown()
+        return mapper
 
     def _start_over(self) -> None:
         self.backlog.clear()
@@ -123,13 +143,14 @@ class Worker:
             self.segmenter.abandon()
         self._outputs.start_over()
         self.changed()
+        self._unsaved = self._unflushed = False
 
     def _file(self, path: str) -> Path:
         if path:
             return Path(path).expanduser()
-        if self._path is None:
+        if self._autosave is None:
             raise UserError("No file was named. Give a path, or set node.map_path.")
-        return self._path
+        return self._autosave.path
 
     def _run(self) -> None:
         while not self._stopping:
@@ -139,14 +160,16 @@ class Worker:
                 self._attempt("Mapping", self._map)
                 self._attempt("Labelling", self._label)
                 self._attempt("Publishing", self._publish)
-            self._attempt("Saving", self._autosave)
+            self._attempt("Saving", self._save_if_due)
             if not (self.active and self.backlog):
                 self._wake.wait(IDLE_S)
-        if self._path:
+        if self._autosave:
             for job, _ in iter(self.backlog.take, None):
                 self._attempt("Mapping", partial(self._do, job, effort=0.0))
-            self._attempt("Mapping", self._flush)
-            self._attempt("Saving", lambda: self._autosave(now=True))
+            self._save_for_good()
+            if self._unsaved:
+                self._log.error("The last save failed, so the newest part of the map is lost.")
+                self._node.exit_status = 1
 
     def _attempt(self, step: str, work: Callable[[], None]) -> None:
         """Whatever fails, a full disk or the GPU's memory, the map lives on."""
@@ -155,7 +178,7 @@ class Worker:
         except Exception as error:
             text = f"{step} failed: {explain(error)}"
             if text not in self.faults():
-                self._node.get_logger().error(f"{step} failed: {explain(error, True)}")
+                self._log.error(f"{step} failed: {explain(error, True)}")
             self._faults[step] = text, time.monotonic()
 
     def _answer_calls(self) -> None:
@@ -225,11 +248,25 @@ class Worker:
             self._publishing_s = self._published_at - started
             self.stats = self.mapper.stats()
 
-    def _autosave(self, now: bool = False) -> None:
+    def _save_for_good(self) -> None:
+        """Before the live map goes."""
+        if self._autosave:
+            self._attempt("Mapping", self._flush)
+            self._attempt("Saving", partial(self._save_if_due, now=True))
+
+    def _save_if_due(self, now: bool = False) -> None:
         due = now or time.monotonic() - self._saved_at >= self._settings.node.autosave_period_s
-        if self._path and self._unsaved and due:
-            try:
-                self.mapper.save(self._path)
-                self._unsaved = False
-            finally:
-                self._saved_at = time.monotonic()
+        if not (self._autosave and self._unsaved and due):
+            return
+        try:
+            file = self._autosave.save(self.mapper.save)
+        finally:
+            self._saved_at = time.monotonic()
+        self._unsaved = False
+        if file == self._autosave.path:
+            self._log.info(f"Saved the map to {file}.")
+        else:
+            self._log.warning(
+                f"Saved the map to {file}, as {self._autosave.path} holds a different one. To "
+                f"replace that, call {self._node.get_fully_qualified_name()}/save with no path."
+            )

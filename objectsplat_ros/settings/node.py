@@ -28,5 +28,7 @@ class NodeSettings:
         "", "Map file to resume from at start-up, and to save to periodically and on shutdown."
     )
     autosave_period_s: float = setting(
-        60.0, "Time between saves to map_path, while the map changes.", limits=(0.5, 86400.0)
+        60.0,
+        "Time between saves of a changing map, to map_path or by `objectsplat map`.",
+        limits=(0.5, 86400.0),
     )

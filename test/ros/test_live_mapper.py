@@ -91,6 +91,7 @@ def restored(live, tmp_path):
     before = np.sort(cloud_of(live)["label"])
     yield
     assert live.peer.call(srv.MapFile, "mapper/load", path=path).success
+    assert live.peer.call(srv.MapFile, "mapper/save").success
     live.peer.until(lambda: np.array_equal(np.sort(cloud_of(live)["label"]), before))
     live.peer.until(lambda: len(named(live)) == 2)
 
@@ -267,6 +268,21 @@ def test_a_looped_replay_does_not_double_the_map(live, restored):
     assert live.clouds[-1].width == pytest.approx(before, rel=0.1)
 
 
+@pytest.mark.parametrize("how", ["load", "reset"])
+def test_an_autosave_never_replaces_a_different_map(live, restored, tmp_path, how):
+    path = live.folder / "room.osplat"
+    if how == "load":
+        other = str(tmp_path / "before.osplat")
+        assert live.peer.call(srv.MapFile, "mapper/load", path=other).success
+    else:
+        assert live.peer.call(Trigger, "mapper/reset").success
+    kept, files = path.read_bytes(), set(live.folder.glob("room.*.osplat"))
+    live.camera.show(ROUTE[:3])
+    (new,) = live.peer.until(lambda: set(live.folder.glob("room.*.osplat")) - files)
+    live.peer.until(lambda: f"{new}, as {path} holds a different one" in live.nodes.log)
+    assert path.read_bytes() == kept
+
+
 def test_a_bad_file_is_named_and_leaves_the_map_alone(live, tmp_path):
     (tmp_path / "foreign.osplat").write_text("not a map")
     for service, name in (
@@ -323,3 +339,4 @@ def test_it_resumes_after_sigkill_with_the_same_ids_and_saves_on_ctrl_c(live):
     path.unlink()
     assert not any(live.nodes.stop()) and path.exists()
     assert "Traceback" not in live.nodes.log
+    assert f"Resumed from {path}" in live.nodes.log and f"the map to {path}" in live.nodes.log
