@@ -98,6 +98,11 @@ class Worker:
 
     # For work on the mapping thread.
 
+    def describe_robot(self, settings: Settings) -> None:
+        """Take over settings that differ in `planning` alone. Later maps get them too."""
+        self._settings, self._unpublished = settings, True
+        self.mapper.describe_robot(settings.planning)
+
     def header(self) -> Header:
         return common.header(self.mapper.map_frame, self.mapper.stamp_ns)
 

@@ -28,7 +28,11 @@ def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def settings_from(args: argparse.Namespace, extra: Mapping[str, object] | None = None) -> Settings:
+def settings_from(
+    args: argparse.Namespace,
+    extra: Mapping[str, object] | None = None,
+    base: Mapping[str, object] | None = None,
+) -> Settings:
     """Settings from the flags. `extra` holds what a command's own flags imply, and wins."""
     overrides: dict[str, object] = {"profile": args.profile} if args.profile else {}
     for assignment in args.set:
@@ -36,4 +40,4 @@ def settings_from(args: argparse.Namespace, extra: Mapping[str, object] | None =
         if not equals:
             raise UserError(f"--set {assignment!r} has no value. Write it as KEY=VALUE.")
         overrides[name.strip().removesuffix(":")] = value.strip()  # ROS users type KEY:=VALUE
-    return load_settings(files=args.config, overrides=overrides | dict(extra or {}))
+    return load_settings(files=args.config, overrides=overrides | dict(extra or {}), base=base)

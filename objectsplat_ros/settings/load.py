@@ -106,12 +106,14 @@ def load_settings(
     profile: str = "quality",
     files: Iterable[str | Path] = (),
     overrides: Mapping[str, object] | None = None,
+    base: Mapping[str, object] | None = None,
 ) -> Settings:
-    """Later sources win: the profile's defaults, each file in turn, then the overrides.
+    """Later sources win: the profile's defaults, `base`, each file in turn, then the overrides.
 
     Files and overrides may also choose another profile.
     """
     values = {"profile": find("profile").parse(profile)}
+    values |= {name: find(name).parse(given) for name, given in (base or {}).items()}
     groups = {each.name.split(".")[0] for each in describe() if "." in each.name}
     for path in files:
         for name, text, line in read_settings_file(Path(path)):
