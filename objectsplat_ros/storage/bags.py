@@ -6,27 +6,29 @@ metadata.yaml and embedded type definitions are not used, as a recorder that die
 import heapq
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing, suppress
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from rosbags import rosbag1, rosbag2
 
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.sensors.messages import SECOND_NS, Message
-from objectsplat_ros.storage import salvage
+from objectsplat_ros.sensors.messages import Message
 from objectsplat_ros.storage.message_types import typestore
 from objectsplat_ros.storage.packing import zstd
+from objectsplat_ros.storage.salvage import mcap, ros1, sqlite
+from objectsplat_ros.storage.salvage.records import MAX_CHUNK_BYTES
+from objectsplat_ros.storage.salvage.scan import Entry, Inventory, Scanner, absolute
+from objectsplat_ros.storage.scratch import scratch_folder
 
 _FILE_NAME = re.compile(r"\.(mcap|db3)(\.zstd)?$|(?<!\.orig)\.bag(\.active)?$")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_SCANNERS = {
-    b"\x89MCAP0\r\n": salvage.scan_mcap,
-    b"SQLite f": salvage.scan_sqlite,
-    b"#ROSBAG ": salvage.scan_ros1,
+_SCANNERS: dict[bytes, Callable[[Path], Scanner]] = {
+    mcap.MAGIC: mcap.McapScanner,
+    sqlite.MAGIC: sqlite.SqliteScanner,
+    ros1.MAGIC: ros1.Ros1Scanner,
 }
 
 
@@ -45,14 +47,10 @@ class Record(NamedTuple):
                 return store.deserialize_ros1(self.data, self.kind)
             data = self.data
             if data[:4] == _ZSTD_MAGIC:
-                data = zstd.ZstdDecompressor().decompress(data, salvage.MAX_CHUNK_BYTES)
+                data = zstd.ZstdDecompressor().decompress(data, MAX_CHUNK_BYTES)
             return store.deserialize_cdr(data, self.kind)
         except Exception:  # the generated parsers raise whatever bad bytes lead them to
             return None
-
-
-def absolute(topic: str) -> str:
-    return "/" + topic.strip("/") if topic else ""
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -61,65 +59,53 @@ def natural_order(name: str) -> list[str | int]:
 
 
 class _File:
-    """One file of a bag, read through its index if it has one, and otherwise by scanning."""
+    """One file of a bag. It is scanned first, as readers that trust the index pass over damage
+    without a word. A whole file is then read through its index, and any other by scanning."""
 
     def __init__(self, path: Path, name: str, stack: ExitStack) -> None:
-        self.damage: str | None = None
-        self.types: dict[str, str] = {}
-        self.counts: Counter[str] = Counter()
-        self._path, self._name = path, name
         with path.open("rb") as file:
-            self._scan = _SCANNERS.get(file.read(8))
-        self.ros1 = self._scan is salvage.scan_ros1
-        self._reader = self._open_index(stack)
-        if self._reader is None:
-            for record in self.records(None):
-                self.types[record.topic] = record.kind
-                self.counts[record.topic] += 1
-            return
-        for connection in self._reader.connections:
-            self.types[absolute(connection.topic)] = connection.msgtype
-            self.counts[absolute(connection.topic)] += connection.msgcount
+            magic = file.read(8)
+        self.ros1 = magic == ros1.MAGIC
+        self._scanner = self._reader = None
+        found = Inventory(cut_off=True)
+        if magic in _SCANNERS:
+            self._scanner = stack.enter_context(closing(_SCANNERS[magic](path)))
+            found = Inventory.of(self._scanner)
+        self.types, self.counts, self.damage = found.types, found.counts, found.damage(name)
+        if found.intact and not sqlite.has_write_ahead_log(path):
+            self._reader = self._open_index(path, magic, stack)
 
-    def _open_index(self, stack: ExitStack) -> Any:
-        if self._scan is None or salvage.has_write_ahead_log(self._path):
-            return None
+    def _open_index(self, path: Path, magic: bytes, stack: ExitStack) -> Any:
         try:
-            reader = (rosbag1 if self.ros1 else rosbag2).Reader(self._path)
+            reader: Any = (rosbag1 if self.ros1 else rosbag2).Reader(path)
             stack.enter_context(reader)
-        except Exception:  # damage surfaces as many kinds of error; the scan says where it is
+        except Exception:  # a damaged index surfaces as many kinds of error
             return None
         # Without chunks, an MCAP reader has one position, and we read several streams at once.
-        unchunked = self._scan is salvage.scan_mcap and not reader.storage.chunks
-        return None if unchunked else reader
+        return None if magic == mcap.MAGIC and not reader.storage.chunks else reader
 
-    def _entries(self, topics: Collection[str] | None) -> Iterator[salvage.Entry]:
-        if self._scan is None:
-            raise EOFError
-        if self._reader is None:
-            yield from self._scan(self._path)
-            return
-        wanted = [
-            each for each in self._reader.connections if absolute(each.topic) in (topics or ())
-        ]
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        given: Counter[str] = Counter()
+        if self._reader is not None:
+            with suppress(Exception):  # as above; the scan then finds the rest
+                for record in self._indexed(topics):
+                    given[record.topic] += 1
+                    yield record
+            if given.total() >= sum(self.counts[topic] for topic in topics):
+                return
+        for item in self._scanner.scan(topics) if self._scanner else ():
+            if isinstance(item, Entry) and item.topic in topics:
+                given[item.topic] -= 1
+                if given[item.topic] < 0:
+                    yield Record(item.recorded_ns, item.topic, item.kind, item.data, self.ros1)
+
+    def _indexed(self, topics: Collection[str]) -> Iterator[Record]:
+        assert self._reader is not None
+        wanted = [each for each in self._reader.connections if absolute(each.topic) in topics]
         for connection, recorded_ns, data in self._reader.messages(wanted) if wanted else ():
-            yield connection.topic, connection.msgtype, recorded_ns, data
-
-    def records(self, topics: Collection[str] | None) -> Iterator[Record]:
-        first_ns = last_ns = None
-        try:
-            for topic, kind, last_ns, data in self._entries(topics):
-                first_ns = last_ns if first_ns is None else first_ns
-                if topics is None or absolute(topic) in topics:
-                    yield Record(last_ns, absolute(topic), kind, data, self.ros1)
-        except Exception:  # as above
-            if first_ns is None or last_ns is None:
-                self.damage = self.damage or f"{self._name} is damaged: none of it is readable."
-            else:
-                self.damage = (
-                    f"{self._name} is cut off or damaged. What is readable ends after "
-                    f"{(last_ns - first_ns) / SECOND_NS:.1f} s, at time {last_ns / SECOND_NS:.3f}."
-                )
+            yield Record(
+                recorded_ns, absolute(connection.topic), connection.msgtype, data, self.ros1
+            )
 
 
 class Bag:
@@ -127,6 +113,7 @@ class Bag:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.corrupt: Counter[str] = Counter()  # by topic, for whoever reads the bag through
         with ExitStack() as stack:
             self._files = [
                 _File(_uncompressed(file, stack), file.name, stack) for file in _files_of(path)
@@ -149,8 +136,11 @@ class Bag:
 
     @property
     def damage(self) -> list[str]:
-        """Where files were found to be cut off, so far."""
-        return [file.damage for file in self._files if file.damage]
+        """What the files have lost, and the messages that were found to be corrupt so far."""
+        return [file.damage for file in self._files if file.damage] + [
+            f"{count} of {self.counts[topic]} messages on {topic} are corrupt, and are left out."
+            for topic, count in self.corrupt.items()
+        ]
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """In recorded order. Several of these may be read side by side."""
@@ -180,7 +170,7 @@ def _files_of(path: Path) -> list[Path]:
 def _uncompressed(path: Path, stack: ExitStack) -> Path:
     if path.suffix != ".zstd":
         return path
-    copy = Path(stack.enter_context(TemporaryDirectory(prefix="objectsplat-"))) / path.stem
+    copy = stack.enter_context(scratch_folder("objectsplat-")) / path.stem
     # A stream that ends early leaves a copy that is cut off, and is read as such.
     with zstd.open(path) as source, copy.open("wb") as target, suppress(EOFError, zstd.ZstdError):
         while block := source.read1(1 << 20):

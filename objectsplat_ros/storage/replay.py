@@ -25,7 +25,7 @@ class _Cursor:
 
     def __init__(self, bag: Bag, handlers: dict[str, Handler]) -> None:
         self._handlers = {topic: handler for topic, handler in handlers.items() if topic}
-        self._records = bag.records(self._handlers.keys())
+        self._records, self._corrupt = bag.records(self._handlers.keys()), bag.corrupt
         self._next = next(self._records, None)
 
     def take(self, until_ns: float) -> Record | None:
@@ -36,9 +36,13 @@ class _Cursor:
         return record
 
     def deliver(self, record: Record | None) -> bool:
-        if record is not None and (message := record.message()) is not None:
+        if record is None:
+            return False
+        if (message := record.message()) is None:
+            self._corrupt[record.topic] += 1
+        else:
             self._handlers[record.topic](message)
-        return record is not None
+        return True
 
     def step(self, until_ns: float) -> bool:
         return self.deliver(self.take(until_ns))

@@ -1,0 +1,1 @@
+"""Reads bag files from front to back, stepping over whatever is damaged."""
