@@ -13,7 +13,7 @@ def latched(depth: int) -> QoSProfile:
 class LatchedTopic:
     def __init__(self, node: Node, kind: type, name: str, depth: int = 1) -> None:
         self.listeners = 0
-        self.needs_whole = False
+        self.needs_whole = self.shown_in_rviz = False
         self._node, self._arguments = node, (kind, name, latched(depth))
         self._publisher = node.create_publisher(*self._arguments)
         self._known: set[bytes] = set()
@@ -27,6 +27,7 @@ class LatchedTopic:
         joined = count > self.listeners or not known <= self._known
         self.needs_whole = count > 0 and (self.needs_whole or joined)
         self.listeners, self._known = count, known
+        self.shown_in_rviz = any("rviz" in each.node_name for each in found)
         if not count and self._published:
             # Updates stop here, so the next listener must not be handed the latched message.
             self.close()

@@ -1,4 +1,4 @@
-"""The map's topics. Each costs what changed, and nothing while nobody listens."""
+"""The map's topics. Each costs what changed and its repeats, and nothing while nobody listens."""
 
 import importlib.util
 import time
@@ -15,10 +15,13 @@ from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects
 from objectsplat_ros.ros.convert import cloud, common, grid, mesh, objects
 from objectsplat_ros.ros.convert.mesh_markers import MeshMarkers
 from objectsplat_ros.ros.latched import LatchedTopic, latched
-from objectsplat_ros.snapshot import Chunk, ChunkKey, Grid
+from objectsplat_ros.ros.repeats import Rounds
+from objectsplat_ros.snapshot import Chunk, ChunkKey, Grid, Mesh
 
 DIFFS_KEPT = 10
 CLOUD_BYTES_PER_S = 20e6
+MARKER_TRIANGLE_BYTES = 120
+OBJECT_MARKER_BYTES = 50_000  # far more than they weigh, as Python is slow to build them
 
 Chunks = Mapping[ChunkKey, Chunk]
 
@@ -39,13 +42,49 @@ class MeshMarkerTopic(LatchedTopic):
     def __init__(self, node: Node) -> None:
         super().__init__(node, MarkerArray, "mesh_markers", DIFFS_KEPT)
         self._markers = MeshMarkers()
+        self._shown: dict[ChunkKey, Mesh] = {}
+        self._rounds: Rounds[ChunkKey] = Rounds()
 
     def update(self, header: Header, chunks: Chunks) -> None:
         meshes = {key: chunk.mesh for key, chunk in chunks.items()}
+        if self.needs_whole:
+            self._shown, self._rounds = {}, Rounds()
+        for key, each in meshes.items():
+            self._shown[key] = each
+            self._rounds.sizes[key] = len(each.triangles) * MARKER_TRIANGLE_BYTES
+            if not len(each.triangles):
+                del self._shown[key], self._rounds.sizes[key]
         self.publish(self._markers.serialise(header, meshes, self.needs_whole))
 
+    def repeat(self, header: Header) -> None:
+        if not self.listeners:
+            self._shown = {}
+        elif keys := self._rounds.due():
+            meshes = {key: self._shown[key] for key in keys}
+            self.publish(self._markers.serialise(header, meshes, whole=False))
 
-class CloudTopic(LatchedTopic):
+
+class WholeTopic(LatchedTopic):
+    """Each message holds everything. Planners read these too, so only RViz brings on repeats."""
+
+    def __init__(self, node: Node, kind: type, name: str) -> None:
+        super().__init__(node, kind, name)
+        self._last: PointCloud2 | OccupancyGrid | None = None
+        self._rounds: Rounds[None] = Rounds()
+
+    def publish(self, message: PointCloud2 | OccupancyGrid) -> None:
+        super().publish(message)
+        self._last, self._rounds = message, Rounds()
+        self._rounds.sizes[None] = len(message.data)
+
+    def repeat(self) -> None:
+        if not self.listeners:
+            self._last = None
+        elif self._last and self.shown_in_rviz and not self.needs_whole and self._rounds.due():
+            super().publish(self._last)
+
+
+class CloudTopic(WholeTopic):
     """A PointCloud2 cannot be a diff: changed chunks are packed, and a large one is sent less."""
 
     def __init__(self, node: Node, name: str, by_object: bool) -> None:
@@ -84,6 +123,7 @@ class ObjectTopics:
             self._whole_lists.append((topic, detections.message))
         self.topics = [self._markers, *(topic for topic, _ in self._whole_lists)]
         self._sent: dict[int, tuple[tuple, Object]] = {}  # by id: what it was, and its message
+        self._rounds: Rounds[int] = Rounds()
 
     def update(self, header: Header, mapper: Mapper) -> None:
         before, now, changed = self._sent, {}, []
@@ -95,7 +135,7 @@ class ObjectTopics:
             else:
                 now[item.id] = state, objects.message(item)
                 changed.append(now[item.id][1])
-        self._sent = now
+        self._sent, self._rounds.sizes = now, dict.fromkeys(now, OBJECT_MARKER_BYTES)
         everything = [message for _, message in now.values()]
         gone = [old for i, (_, old) in before.items() if i not in now or now[i][1].kind != old.kind]
         for topic, convert in self._whole_lists:
@@ -104,9 +144,14 @@ class ObjectTopics:
         if self._markers.needs_whole:
             markers = [Marker(header=header, action=Marker.DELETEALL)]
             self._send_markers(markers, header, everything)
+            self._rounds.restart()
         elif self._markers.listeners and (changed or gone):
             markers = [m for item in gone for m in objects.markers(header, item, Marker.DELETE)]
             self._send_markers(markers, header, changed)
+
+    def repeat(self, header: Header) -> None:
+        if self._markers.listeners and (ids := self._rounds.due()):
+            self._send_markers([], header, [self._sent[each][1] for each in ids])
 
     def _send_markers(self, deletions: list[Marker], header: Header, items: list[Object]) -> None:
         additions = [marker for item in items for marker in objects.markers(header, item)]
@@ -120,9 +165,10 @@ class Outputs:
         self._node = node
         self._clouds = [CloudTopic(node, "cloud", False), CloudTopic(node, "object_cloud", True)]
         self._chunked: list[MeshTopic | MeshMarkerTopic | CloudTopic] = [*self._clouds]
-        self._chunked += [MeshTopic(node), MeshMarkerTopic(node)]
+        self._mesh_markers = MeshMarkerTopic(node)
+        self._chunked += [MeshTopic(node), self._mesh_markers]
         self._objects = ObjectTopics(node)
-        self._grid = LatchedTopic(node, OccupancyGrid, "grid")
+        self._grid = WholeTopic(node, OccupancyGrid, "grid")
         self._topics = [*self._chunked, *self._objects.topics, self._grid]
         self._id_changes = node.create_publisher(IdChange, "id_changes", latched(1000))
         self._sent_grid: Grid | None = None
@@ -152,6 +198,10 @@ class Outputs:
             self._objects.update(header, mapper)
         if due(self._grid):
             self._update_grid(header, mapper.grid())
+        self._mesh_markers.repeat(header)
+        self._objects.repeat(header)
+        for whole in (*self._clouds, self._grid):
+            whole.repeat()
 
     def close(self) -> None:
         for topic in self._topics:

@@ -212,7 +212,8 @@ def test_an_edit_reaches_every_output_as_a_small_change(live, restored):
     cloud = cloud_of(live)
     assert (cloud["color"][cloud["label"] == locker] == (1, 2, 3)).all()
     assert len(live.meshes[-1].chunks) < len(held_meshes(live.meshes))
-    assert {(each.id, each.action) for each in boxes[-1].markers} == {(crate, Marker.DELETE)}
+    changes = [{(each.id, each.action) for each in array.markers} for array in boxes]
+    assert {(crate, Marker.DELETE)} in changes
 
 
 def test_a_box_that_has_gone_leaves_cloud_mesh_grid_and_planning_scene(live, restored):
