@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from moveit_msgs.msg import CollisionObject
+from moveit_msgs.msg import AllowedCollisionMatrix, CollisionObject, PlanningScene
 
-from objectsplat_ros.msg import MeshChunks, Object, Objects
+from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects
 from objectsplat_ros.ros import collision_shapes
+from objectsplat_ros.ros.collision_allowances import Allowances
 from objectsplat_ros.ros.collision_shapes import Shape
 from objectsplat_ros.ros.convert import collision
 from objectsplat_ros.ros.convert.mesh import read_chunk
@@ -27,11 +28,16 @@ class CollisionWorld:
         self._built: dict[str, tuple[int, CollisionObject]] = {}  # with a hash of what it came from
         self._hashes: dict[ChunkKey, dict[int, int]] = {}
         self._sent: dict[str, CollisionObject] = {}
+        self._allowances = Allowances()
+        self._kinds: dict[int, str] = {}  # also of the ids that have gone
+        self._successors: dict[int, int] = {}
+        self._merges: list[tuple[int, int]] = []  # whose allowances have yet to follow
+        self._replaced = False
 
     def add_mesh(self, message: MeshChunks) -> None:
         self.frame = message.header.frame_id
         if message.whole:
-            self._pieces, self._hashes = {}, {}
+            self._pieces, self._hashes, self._replaced = {}, {}, True
         for key, mesh in map(read_chunk, message.chunks):
             pieces = collision_shapes.by_label(mesh.vertices, mesh.triangles, mesh.labels)
             self._pieces[key] = pieces
@@ -39,14 +45,58 @@ class CollisionWorld:
 
     def set_objects(self, message: Objects) -> None:
         self.objects = {item.id: item for item in message.objects}
+        self._kinds |= {item.id: item.kind for item in message.objects}
 
-    def operations(
-        self, in_scene: Collection[str], attached: Collection[str], moved: bool
-    ) -> list[CollisionObject]:
-        """What turns a scene with these names into the map. Only our own names are touched.
+    def add_id_change(self, change: IdChange) -> None:
+        if change.kind == IdChange.MERGED:
+            self._successors[change.source] = change.target
+            self._merges.append((change.source, change.target))
+
+    def current(self, object_id: int) -> int:
+        """The object that a merged id is now part of."""
+        for _ in self._successors:
+            if object_id in self.objects or object_id not in self._successors:
+                break
+            object_id = self._successors[object_id]
+        return object_id
+
+    def diff(self, scene: PlanningScene, moved: bool) -> PlanningScene | None:
+        """What turns the scene into the map, if anything. Only our own names are touched.
 
         `moved` says that the map's frame has moved against the planning frame.
         """
+        matrix = scene.allowed_collision_matrix
+        attached = {each.object.id for each in scene.robot_state.attached_collision_objects}
+        self._follow_merges(matrix)
+        in_scene = {each.id for each in scene.world.collision_objects}
+        operations = self._operations(in_scene, attached, moved)
+        removed = [each.id for each in operations if each.operation == CollisionObject.REMOVE]
+        self._allowances.note(matrix, removed)
+        present = self._sent.keys() | attached
+        if self._replaced:  # in another map, an id that has gone may come to mean something else
+            self._allowances.keep_only(present | {f"{PREFIX}{each}" for each in self.withheld})
+            self._replaced = False
+        restored = self._allowances.restored(matrix, present)
+        return collision.diff(operations, restored) if operations or restored else None
+
+    def confirm(self) -> None:
+        """The scene is as the last `diff` wanted it."""
+        self._allowances.confirm()
+
+    def _follow_merges(self, matrix: AllowedCollisionMatrix) -> None:
+        for source, target in self._merges:
+            kinds = {self._kinds.get(source), self._kinds.get(target)} - {None}
+            # What a gripper may do to a cup, it may not do to the wall that the cup's id joins.
+            if len(kinds) < 2:
+                self._allowances.inherit(matrix, f"{PREFIX}{source}", f"{PREFIX}{target}")
+            # Nor must a table vanish for a withheld cup.
+            if kinds == {Object.STRUCTURE} and source in self.withheld:
+                self.withheld.add(target)
+        self._merges = []
+
+    def _operations(
+        self, in_scene: Collection[str], attached: Collection[str], moved: bool
+    ) -> list[CollisionObject]:
         wanted = {name: added for name, added in self._wanted().items() if name not in attached}
         stale = [name for name in in_scene if name.startswith(PREFIX) and name not in wanted]
         operations = [collision.remove(name) for name in stale]

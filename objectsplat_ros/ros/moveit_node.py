@@ -12,9 +12,9 @@ from rclpy.task import Future
 
 from objectsplat_ros import rigid
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.msg import MeshChunks, Objects
+from objectsplat_ros.msg import IdChange, MeshChunks, Objects
 from objectsplat_ros.ros.collision_world import CollisionWorld
-from objectsplat_ros.ros.convert import collision, common
+from objectsplat_ros.ros.convert import common
 from objectsplat_ros.ros.latched import latched
 from objectsplat_ros.ros.managed_node import Health, ManagedNode
 from objectsplat_ros.ros.waiting import serve
@@ -26,6 +26,7 @@ COMPONENTS = (
     PlanningSceneComponents.WORLD_OBJECT_NAMES
     | PlanningSceneComponents.ROBOT_STATE_ATTACHED_OBJECTS
     | PlanningSceneComponents.TRANSFORMS
+    | PlanningSceneComponents.ALLOWED_COLLISION_MATRIX
 )
 
 
@@ -51,6 +52,10 @@ class MoveItBridge(ManagedNode):
         self._objects = self.create_subscription(
             Objects, "objects", self._world.set_objects, latched(1)
         )
+        # Not latched: the topic's past may be that of another map.
+        self._id_changes = self.create_subscription(
+            IdChange, "id_changes", self._world.add_id_change, 1000
+        )
         self._service = serve(self, WithholdObject, "~/withhold", self._withhold)
         self._timer = self.every(self.settings.moveit.period_s, self._start_round)
 
@@ -59,6 +64,7 @@ class MoveItBridge(ManagedNode):
         self.destroy_timer(self._timer)
         self.destroy_service(self._service)
         self.destroy_subscription(self._objects)
+        self.destroy_subscription(self._id_changes)
         self.destroy_subscription(self._mesh)
 
     def cleanup(self) -> None:
@@ -83,10 +89,12 @@ class MoveItBridge(ManagedNode):
 
     async def _withhold(self, request: Any, response: Any) -> None:
         """Answers once the scene has changed, so that the caller can plan at once."""
+        current = self._world.current(request.id)
         if not request.withhold:
-            self._world.withheld.discard(request.id)
-        elif request.id in self._world.objects:
-            self._world.withheld.add(request.id)
+            withheld = self._world.withheld
+            withheld -= {each for each in withheld if self._world.current(each) == current}
+        elif current in self._world.objects:
+            self._world.withheld.add(current)
         else:
             raise UserError(f"The map has no object {request.id}. The topic `objects` lists them.")
         applied = Future(executor=self.executor)
@@ -126,13 +134,8 @@ class MoveItBridge(ManagedNode):
 
     def _send_diff(self, scene: PlanningScene) -> None:
         self._in_round, self._withholding = self._withholding, []
-        operations = self._world.operations(
-            in_scene={each.id for each in scene.world.collision_objects},
-            attached={each.object.id for each in scene.robot_state.attached_collision_objects},
-            moved=self._map_has_moved(scene),
-        )
-        if operations:
-            self._ask(self._apply, ApplyPlanningScene.Request(scene=collision.diff(operations)))
+        if diff := self._world.diff(scene, self._map_has_moved(scene)):
+            self._ask(self._apply, ApplyPlanningScene.Request(scene=diff))
         else:
             self._end_round(None)
 
@@ -157,6 +160,8 @@ class MoveItBridge(ManagedNode):
 
     def _end_round(self, problem: str | None) -> None:
         self._problem = problem
+        if problem is None:
+            self._world.confirm()
         for applied in self._in_round:
             applied.set_result(problem)
         self._in_round = []

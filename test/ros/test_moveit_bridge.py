@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from moveit_msgs.msg import CollisionObject
-from objectsplat_ros.msg import MeshChunks, Objects
+from objectsplat_ros.msg import IdChange, MeshChunks, Objects
 from objectsplat_ros.srv import WithholdObject
 from scipy.spatial import ConvexHull, KDTree
 from support.launching import Processes, program
@@ -43,7 +43,8 @@ def chunk(number, label, cells=2):
 
 def box_at(number):
     pose = rigid.from_parts((number, 0, 0), (0, 0, 0, 1))
-    return objects.message(MapObject(number, "object", "box", 1.0, pose, np.full(3, 0.2), 4))
+    kind = "structure" if 20 <= number < 30 else "object"
+    return objects.message(MapObject(number, kind, "box", 1.0, pose, np.full(3, 0.2), 4))
 
 
 @pytest.fixture(scope="module")
@@ -60,12 +61,27 @@ def bridge(tmp_path_factory):
             meshes.publish(message)
 
         boxes = Objects(header=HEADER, objects=[box_at(number) for number in range(1, 51)])
-        peer.create_publisher(Objects, "objects", LATCHED).publish(boxes)
+        listing = peer.create_publisher(Objects, "objects", LATCHED)
+        listing.publish(boxes)
+        changes = peer.create_publisher(IdChange, "id_changes", LATCHED)
+
+        def merge(source, target, notice_first=True):
+            peer.until(changes.get_subscription_count)
+            notice = IdChange(kind=IdChange.MERGED, source=source, target=target)
+            if notice_first:
+                changes.publish(notice)
+            send([chunk(source, target)])
+            boxes.objects = [each for each in boxes.objects if each.id != source]
+            listing.publish(boxes)
+            peer.until(lambda: f"objectsplat/{source}" not in moveit.world)
+            if not notice_first:
+                changes.publish(notice)
+
         send([chunk(number, number) for number in range(51)], whole=True)
         peer.hears("moveit_bridge", "Nobody serves /apply_planning_scene")
         moveit = MoveGroup(peer)
         peer.until(lambda: moveit.diffs)
-        yield SimpleNamespace(peer=peer, moveit=moveit, send=send)
+        yield SimpleNamespace(peer=peer, moveit=moveit, send=send, merge=merge)
         assert node.stop() == [0] and "someone else's" in moveit.world
 
 
@@ -117,6 +133,47 @@ def test_a_restarted_move_group_gets_everything_again(bridge):
     ours = set(bridge.moveit.world) - {"someone else's"}
     added = next_diff(bridge, lambda: [bridge.moveit.world.pop(name) for name in ours])
     assert added == dict.fromkeys(ours, CollisionObject.ADD)
+
+
+def allow(bridge, link, number):
+    bridge.moveit.allowed.add(frozenset((link, f"objectsplat/{number}")))
+
+
+def may_touch(bridge, link):
+    pairs = (pair - {link} for pair in bridge.moveit.allowed if link in pair)
+    return {name.removeprefix("objectsplat/") for pair in pairs for name in pair}
+
+
+def test_the_floors_allowance_follows_its_merges_in_either_order_of_the_topics(bridge):
+    allow(bridge, "wheel", 20)
+    bridge.merge(20, 21)
+    bridge.peer.until(lambda: may_touch(bridge, "wheel") == {"base", "21"})
+    bridge.merge(21, 22, notice_first=False)
+    bridge.peer.until(lambda: may_touch(bridge, "wheel") == {"base", "22"})
+
+
+def test_an_objects_allowance_outlasts_withholding_and_never_passes_to_a_wall(bridge):
+    allow(bridge, "finger", 10)
+    for on in (True, False):
+        assert bridge.peer.call(
+            WithholdObject, "moveit_bridge/withhold", id=10, withhold=on
+        ).success
+        assert may_touch(bridge, "finger") == (set() if on else {"10"})
+    bridge.merge(10, 23)
+    assert bridge.peer.call(WithholdObject, "moveit_bridge/withhold", id=1, withhold=False).success
+    assert may_touch(bridge, "finger") == set()
+
+
+def test_a_withheld_floor_stays_out_after_a_merge_and_returns_by_its_old_id(bridge):
+    assert bridge.peer.call(WithholdObject, "moveit_bridge/withhold", id=24, withhold=True).success
+    bridge.merge(24, 25)
+    bridge.peer.until(lambda: "objectsplat/25" not in bridge.moveit.world)
+
+    def released():  # the list of objects may come after the notice
+        bridge.peer.call(WithholdObject, "moveit_bridge/withhold", id=24, withhold=False)
+        return "objectsplat/25" in bridge.moveit.world
+
+    bridge.peer.until(released)
 
 
 @settings(max_examples=20)

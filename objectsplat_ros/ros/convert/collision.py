@@ -4,7 +4,7 @@ identity, as MoveIt multiplies the two."""
 from collections.abc import Iterable
 
 from geometry_msgs.msg import Pose
-from moveit_msgs.msg import CollisionObject, PlanningScene
+from moveit_msgs.msg import AllowedCollisionMatrix, CollisionObject, PlanningScene
 from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
 
 from objectsplat_ros.msg import Object
@@ -40,10 +40,13 @@ def remove(name: str) -> CollisionObject:
     return _operation(CollisionObject.REMOVE, name, "", Pose())
 
 
-def diff(operations: Iterable[CollisionObject]) -> PlanningScene:
+def diff(
+    operations: Iterable[CollisionObject], matrix: AllowedCollisionMatrix | None = None
+) -> PlanningScene:
     scene = PlanningScene(is_diff=True)
     scene.robot_state.is_diff = True
     scene.world.collision_objects = list(operations)
+    scene.allowed_collision_matrix = matrix or AllowedCollisionMatrix()  # an empty one is ignored
     return scene
 
 
