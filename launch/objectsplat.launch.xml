@@ -3,6 +3,7 @@
   <arg name="camera_info" default="" description="CameraInfo topic; by default the one beside the images"/>
   <arg name="depth" default="" description="Depth topic; without one, depth comes from stereo"/>
   <arg name="pose" default="" description="Odometry or PoseStamped topic; by default poses come from TF"/>
+  <arg name="tf_namespace" default="" description="Full namespace of tf and tf_static, such as /robot0"/>
   <arg name="masks" default="" description="Another node's instance masks, in place of the segmenter"/>
   <arg name="objects" default="" description="false maps geometry alone"/>
   <arg name="profile" default="" description="quality or realtime; by default quality on a GPU"/>
@@ -24,7 +25,8 @@
               --set=input.image_topic=$(var image) --set=input.info_topic=$(var camera_info)
               --set=input.depth_topic=$(var depth) --set=input.pose_topic=$(var pose)
               --set=input.masks_topic=$(var masks) --set=objects.enabled=$(var objects)
-              --set=profile=$(var profile) --set=node.map_path=$(var map_path)">
+              --set=profile=$(var profile) --set=node.map_path=$(var map_path)
+              --set=input.tf_namespace=$(var tf_namespace)">
     <param name="use_sim_time" value="$(var use_sim_time)"/>
   </node>
 
@@ -42,6 +44,8 @@
 
   <node if="$(var rviz)" pkg="rviz2" exec="rviz2" namespace="$(var namespace)"
         args="-d $(find-pkg-share objectsplat_ros)/config/objectsplat.rviz">
+    <remap from="/tf" to="$(var tf_namespace)/tf"/>
+    <remap from="/tf_static" to="$(var tf_namespace)/tf_static"/>
     <param name="use_sim_time" value="$(var use_sim_time)"/>
   </node>
 </launch>

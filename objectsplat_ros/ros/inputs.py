@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rclpy.node import Node
@@ -10,10 +11,12 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
 from objectsplat_ros.sensors.assembler import Assembler
-from objectsplat_ros.sensors.topics import IMAGES, INFOS, info_topic_beside
+from objectsplat_ros.sensors.image_feed import ImageFeed
+from objectsplat_ros.sensors.messages import Message
+from objectsplat_ros.sensors.tf_topics import is_static, namespace_of, own_tf_topics
+from objectsplat_ros.sensors.topics import CAMERAS, IMAGES, INFOS, info_topic_beside
 from objectsplat_ros.settings.input import InputSettings
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.storage.survey import is_static
 
 TF = ("tf2_msgs/msg/TFMessage",)
 POSES = (
@@ -59,14 +62,21 @@ class Stream:
         if (type_name, reliable, latched) == self._terms:
             return
         self.close()
+        package, _, name = type_name.split("/")
+        try:
+            kind = getattr(importlib.import_module(f"{package}.msg"), name)
+        except ImportError:
+            self.problem = (
+                f"{self._topic} carries {type_name}, which this machine lacks. Install "
+                f"the ROS package {package}, and start the mapper again."
+            )
+            return
         self._terms = type_name, reliable, latched
         qos = QoSProfile(
             depth=30 if type_name in IMAGES else 200,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        package, _, name = type_name.split("/")
-        kind = getattr(importlib.import_module(f"{package}.msg"), name)
         self._subscription = self._node.create_subscription(kind, self._topic, self._callback, qos)
 
     @property
@@ -97,6 +107,15 @@ def resolve_topics(node: Node, settings: InputSettings) -> InputSettings:
     return replace(settings, **resolved)
 
 
+def _tf_topics(node: Node, settings: InputSettings, usual: list[str]) -> list[str]:
+    """Names before remapping. `usual` are a bag's, or else /tf and /tf_static."""
+    if settings.tf_namespace:
+        return own_tf_topics(settings)
+    if node.resolve_topic_name("/tf") != "/tf":
+        return ["/tf", "/tf_static"]
+    return list(dict.fromkeys([*usual, *own_tf_topics(settings)]))
+
+
 class Inputs:
     """Feeds the assembler from every topic that the resolved settings name."""
 
@@ -105,7 +124,7 @@ class Inputs:
     ) -> None:
         topics, reliability = settings.input, settings.node.reliability
         wanted = (
-            (topics.image_topic, IMAGES, assembler.add_image),
+            (topics.image_topic, CAMERAS, self._add_image),
             (topics.info_topic, INFOS, assembler.add_info),
             (topics.depth_topic, IMAGES, assembler.add_depth),
             (topics.depth_info_topic, INFOS, assembler.add_depth_info),
@@ -119,17 +138,30 @@ class Inputs:
         self._streams = [
             Stream(node, topic, types, add, reliability) for topic, types, add in wanted if topic
         ]
+        self._feed = ImageFeed(topics.image_topic, assembler.health)
         self._static: list[Stream] = []
-        for topic in tf_topics:
-            if is_static(topic):  # one volatile publisher must not hide the latched ones
-                stream = Stream(node, topic, TF, lambda tf: assembler.add_tf(tf, True), "auto")
-                stream.subscribe(TF[0], reliable=True, latched=True)
-                self._static.append(stream)
-            else:
-                stream = Stream(node, topic, TF, lambda tf: assembler.add_tf(tf, False), "auto")
-                self._streams.append(stream)
+        self._tf_topics = _tf_topics(node, topics, tf_topics)
+        self._unheard_tf = list(self._tf_topics)
+        self.follow_publishers()
+
+    def _add_image(self, message: Message) -> None:
+        for image in self._feed.images(message):
+            self._assembler.add_image(image)
+
+    def _listen_to_tf(self, topic: str) -> None:
+        add = partial(self._assembler.add_tf, static=is_static(topic))
+        stream = Stream(self._node, topic, TF, add, "auto")
+        if is_static(topic):  # one volatile publisher must not hide the latched ones
+            stream.subscribe(TF[0], reliable=True, latched=True)
+            self._static.append(stream)
+        else:
+            self._streams.append(stream)
 
     def follow_publishers(self) -> None:
+        for topic in list(self._unheard_tf):
+            if self._node.count_publishers(self._node.resolve_topic_name(topic)):
+                self._unheard_tf.remove(topic)
+                self._listen_to_tf(topic)
         for stream in self._streams:
             stream.follow_publishers()
 
@@ -144,14 +176,34 @@ class Inputs:
                 "lost. Make the camera reliable, use its compressed topic, or start it with "
                 "config/fastdds_large_images.xml."
             ]
-        return []
+        return self._foreign_transforms()
+
+    def _foreign_transforms(self) -> list[str]:
+        moving = [
+            self._node.resolve_topic_name(topic)
+            for topic in self._tf_topics
+            if not is_static(topic)
+        ]
+        if not self._assembler.problem() or any(map(self._node.count_publishers, moving)):
+            return []
+        others = [topic for topic in self._published(TF) if topic.endswith("/tf")]
+        if not others or not self._assembler.received["image"]:
+            return []
+        return [
+            f"Nobody publishes {moving[0]}, but there are transforms on "
+            f"{', '.join(others[:8])}. Launch with tf_namespace:={namespace_of(others[0])}, or "
+            "set input.tf_namespace, to use the camera's robot's."
+        ]
 
     def image_topics(self) -> list[str]:
         """What the user may have meant."""
+        return self._published(CAMERAS)
+
+    def _published(self, kinds: tuple[str, ...]) -> list[str]:
         return [
             name
-            for name, types in self._node.get_topic_names_and_types()
-            if set(types) & set(IMAGES) and self._node.count_publishers(name)
+            for name, types in sorted(self._node.get_topic_names_and_types())
+            if set(types) & set(kinds) and self._node.count_publishers(name)
         ]
 
     def close(self) -> None:

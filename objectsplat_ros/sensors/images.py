@@ -47,6 +47,20 @@ _NUMBER_ENCODINGS |= {"32sc1": "i4"}
 _DEPTH_HEADER = struct.Struct("<iff")
 
 
+class BitDepth:
+    """Cameras put 10, 12 or 14 bits in the low end of 16, and do not say so. The brightest pixel
+    so far tells, so that a dark image later on is not brightened."""
+
+    def __init__(self) -> None:
+        self._bits = 8
+
+    def to_bytes(self, pixels: np.ndarray) -> np.ndarray:
+        colors = pixels[..., :3] if pixels.ndim == 3 else pixels  # alpha is full whatever the bits
+        used = int(colors.max()).bit_length()
+        self._bits = max(self._bits, used + used % 2)
+        return (pixels >> (self._bits - 8)).astype(np.uint8)
+
+
 def is_compressed(message: Message) -> bool:
     return hasattr(message, "format")
 
@@ -75,7 +89,7 @@ def decode_color(message: Message) -> np.ndarray:
     else:
         raise _unsupported(message.encoding, "rgb8, bgr8, mono8, YUV or Bayer")
     if pixels.dtype == np.uint16:
-        pixels = (pixels >> 8).astype(np.uint8)
+        pixels = getattr(message, "bit_depth", BitDepth()).to_bytes(pixels)
     if pixels.dtype != np.uint8:
         raise _unsupported(message.format, "8-bit or 16-bit colour")
     try:

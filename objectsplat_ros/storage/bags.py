@@ -16,6 +16,7 @@ from rosbags import rosbag1, rosbag2
 
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.sensors.messages import Message
+from objectsplat_ros.sensors.video import as_packet
 from objectsplat_ros.storage.message_types import typestore
 from objectsplat_ros.storage.packing import zstd
 from objectsplat_ros.storage.salvage import mcap, ros1, sqlite
@@ -40,15 +41,15 @@ class Record(NamedTuple):
     ros1: bool
 
     def message(self) -> Message | None:
-        """None if the data is corrupt."""
+        """None if the data is corrupt. Video of any type is a Packet."""
         store = typestore(self.ros1)
         try:
             if self.ros1:
-                return store.deserialize_ros1(self.data, self.kind)
+                return as_packet(store.deserialize_ros1(self.data, self.kind))
             data = self.data
             if data[:4] == _ZSTD_MAGIC:
                 data = zstd.ZstdDecompressor().decompress(data, MAX_CHUNK_BYTES)
-            return store.deserialize_cdr(data, self.kind)
+            return as_packet(store.deserialize_cdr(data, self.kind))
         except Exception:  # the generated parsers raise whatever bad bytes lead them to
             return None
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from objectsplat_ros.sensors.assembler import Accept, Assembler, Job
-from objectsplat_ros.sensors.messages import SECOND_NS, Message, Unusable, stamp_ns
+from objectsplat_ros.sensors.image_feed import ImageFeed
+from objectsplat_ros.sensors.messages import SECOND_NS, Message, stamp_ns
 from objectsplat_ros.sensors.timeline import JUMP_NS
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.storage.bags import Bag, Record
@@ -81,19 +82,22 @@ class Replay:
         self._path_due_ns = 0.0
 
     def jobs(self, on_image: Callable[[], object] = lambda: None) -> Iterator[Job]:
-        topic, previous_ns = self.survey.settings.image_topic, 0
-        for record in self._bag.records({topic}):
-            yield from self._corrections(record.recorded_ns)
-            if (image := record.message()) is None:
-                self.assembler.health.heard("image")
-                error = Unusable("corrupt_image", f"A message on {topic} is corrupt.")
-                self.assembler.health.failed("frame", error)
-            else:
-                jumped = stamp_ns(image) < previous_ns - JUMP_NS
-                previous_ns = stamp_ns(image)
-                yield from self._join(image, record.recorded_ns, catch_up=jumped)
-            on_image()
+        previous_ns = 0
+        for recorded_ns, image in self._images(on_image):
+            yield from self._corrections(recorded_ns)
+            jumped = stamp_ns(image) < previous_ns - JUMP_NS
+            previous_ns = stamp_ns(image)
+            yield from self._join(image, recorded_ns, catch_up=jumped)
         yield from self._corrections(float("inf"))
+
+    def _images(self, on_image: Callable[[], object]) -> Iterator[tuple[int, Message]]:
+        topic, recorded_ns = self.survey.settings.image_topic, 0
+        feed = ImageFeed(topic, self.assembler.health)
+        for record in self._bag.records({topic}):
+            recorded_ns = record.recorded_ns
+            yield from ((recorded_ns, image) for image in feed.images(record.message()))
+            on_image()
+        yield from ((recorded_ns, image) for image in feed.finish())
 
     def _join(self, image: Message, recorded_ns: int, catch_up: bool) -> Iterator[Job]:
         for stream, cursor in self._cursors.items():

@@ -11,19 +11,23 @@ from objectsplat_ros.sensors.calibration import Calibration
 from objectsplat_ros.sensors.messages import Message, Unusable, frame_id, frame_name
 from objectsplat_ros.sensors.poses import frame_called, is_fixed
 from objectsplat_ros.sensors.routes import past_poses
+from objectsplat_ros.sensors.tf_topics import is_static, namespace_of, own_tf_topics
 from objectsplat_ros.sensors.topics import (
+    CAMERAS,
     IMAGES,
     INFOS,
     choose_camera_topics,
     given,
     only,
     topics_of,
+    unnamed_depths,
 )
 from objectsplat_ros.sensors.transforms import TransformTree
 from objectsplat_ros.settings.input import InputSettings
 from objectsplat_ros.storage.bags import Bag, absolute
 from objectsplat_ros.storage.message_types import LABELS, PATHS, POSES, TRANSFORMS
 
+_TF_SAMPLES = 100
 _NOT_THE_ROBOT = re.compile("goal|initial|target|plan|setpoint|command|waypoint|carrot")
 _NOT_CORRECTED = re.compile("odom|truth|(?<![a-z])gt(?![a-z])|predict|reference")
 
@@ -55,10 +59,6 @@ class Survey:
         return {role: name for role, name in chosen.items() if name}
 
 
-def is_static(tf_topic: str) -> bool:
-    return tf_topic.endswith("tf_static")
-
-
 def survey(bag: Bag, settings: InputSettings) -> Survey:
     """Raises UserError naming what the bag lacks, or the candidates where it has several."""
     named: dict[str, Any] = {
@@ -66,7 +66,7 @@ def survey(bag: Bag, settings: InputSettings) -> Survey:
     }
     samples = {
         topic: message
-        for topic in topics_of(bag.types, IMAGES + INFOS)
+        for topic in topics_of(bag.types, CAMERAS + INFOS)
         for message in islice(bag.messages(topic), 1)
     }
     settings = choose_camera_topics(bag.types, replace(settings, **named), samples)
@@ -80,9 +80,15 @@ def survey(bag: Bag, settings: InputSettings) -> Survey:
         )
     infos = filter(None, (settings.info_topic, settings.depth_info_topic))
     first_infos = {topic: _first_valid_info(bag, topic) for topic in infos}
-    tf_topics = _tf_topics(bag, settings.image_topic)
+    tf_topics = _tf_topics(bag, settings)
     tree, first_transforms = _read_tree(bag, tf_topics, camera, settings)
     warnings: list[str] = []
+    unused = unnamed_depths(bag.types, settings, samples)
+    if unused and settings.use_depth and not settings.depth_topic:
+        warnings.append(
+            f"Mapping from colour alone. If {unused[0]} is depth, use it with "
+            f"--set input.depth_topic={unused[0]}"
+        )
     settings = _choose_poses(bag, tree, camera, settings)
     settings = _choose_path(bag, settings, warnings)
     settings = _check_masks(bag, settings, warnings)
@@ -106,12 +112,32 @@ def _first_valid_info(bag: Bag, topic: str) -> Message:
     return info
 
 
-def _tf_topics(bag: Bag, image_topic: str) -> list[str]:
-    """Robots in namespaces of their own use the same frame names, so take only the camera's."""
+def _tf_topics(bag: Bag, settings: InputSettings) -> list[str]:
     topics = topics_of(bag.types, TRANSFORMS)
+    own = [topic for topic in topics if topic in own_tf_topics(settings)]
+    if settings.tf_namespace and not own:
+        raise UserError(
+            f"The bag has no {own_tf_topics(settings)[0]}. Correct input.tf_namespace; its "
+            f"transforms are on: {', '.join(topics) or 'no topic'}."
+        )
+    if own:
+        return own
     standard = [topic for topic in topics if re.search("/tf(_static)?$", topic)]
-    own = [topic for topic in standard if image_topic.startswith(topic.rpartition("tf")[0])]
-    return own or standard or topics
+    _refuse_rivals(bag, standard)
+    return standard or topics
+
+
+def _refuse_rivals(bag: Bag, tf_topics: list[str]) -> None:
+    """Robots in namespaces of their own use the same frame names."""
+    movers: dict[str, str] = {}
+    for topic in (topic for topic in tf_topics if not is_static(topic)):
+        for message in islice(bag.messages(topic), _TF_SAMPLES):
+            for frame in (frame_name(each.child_frame_id) for each in message.transforms):
+                if (first := movers.setdefault(frame, topic)) != topic:
+                    raise UserError(
+                        f"Both {first} and {topic} move '{frame}'. Pick the camera's robot with "
+                        f"--set input.tf_namespace={namespace_of(first)}"
+                    )
 
 
 def _read_tree(
