@@ -44,6 +44,7 @@ COLOR_ENCODINGS: dict[str, tuple[str, int, int | None]] = {
 DEPTH_ENCODINGS = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4", "64fc1": "f8"}
 _NUMBER_ENCODINGS = {"mono8": "u1", "8uc1": "u1", "mono16": "u2", "16uc1": "u2", "16sc1": "i2"}
 _NUMBER_ENCODINGS |= {"32sc1": "i4"}
+_PAGE = bytes(4096)
 _DEPTH_HEADER = struct.Struct("<iff")
 
 
@@ -86,6 +87,7 @@ def decode_color(message: Message) -> np.ndarray:
         element, channels, conversion = COLOR_ENCODINGS[encoding]
         rows = message.height * 3 // 2 if encoding.startswith("nv") else message.height
         pixels = _unpack(message, element, channels, rows)
+        _check_for_hole(pixels.reshape(rows, -1))
     else:
         raise _unsupported(message.encoding, "rgb8, bgr8, mono8, YUV or Bayer")
     if pixels.dtype == np.uint16:
@@ -148,10 +150,31 @@ def _unpack(message: Message, element: str, channels: int = 1, rows: int = 0) ->
     return pixels.reshape(rows, -1, channels) if channels > 1 else pixels
 
 
+def _check_for_hole(rows: np.ndarray) -> None:
+    """A damaged file has runs of zeros that start and end in the middle of a row. What is black in
+    a scene or on a border goes on in the rows beside it."""
+    blank = np.flatnonzero(~rows.any(axis=1))
+    if not len(blank) or blank[0] == 0 or blank[-1] == len(rows) - 1:
+        return
+    first, last = blank[0], blank[-1]
+    for outwards in (rows[first - 1 :: -1, ::-1], rows[last + 1 :]):
+        zeros = np.argmax(outwards[0] > 0)
+        beside = outwards[1:2, :zeros]
+        if zeros < 8 or np.count_nonzero(beside) < 0.9 * beside.size:
+            return
+    raise _zeroed(f"its rows {first} to {last}")
+
+
 def _decompress(data: bytes, form: str) -> np.ndarray:
     # The decoders would fill a cut-off image with grey, or print to stderr.
     if data.startswith(b"\xff\xd8") and data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda"):
         raise _corrupt("its JPEG data is cut off")
+    # Even the best tables would need a whole megapixel of one colour for this.
+    if (
+        data.startswith(b"\xff\xd8")
+        and _PAGE in data[data.rfind(b"\xff\xda") : data.rfind(b"\xff\xd9")]
+    ):
+        raise _zeroed("parts of its JPEG data")
     if data.startswith(b"\x89PNG"):
         if b"IEND" not in data[24:]:
             raise _corrupt("its PNG data is cut off")
@@ -205,6 +228,14 @@ def _check_size(width: int, height: int) -> None:
 
 def _corrupt(cause: str) -> Unusable:
     return Unusable("corrupt_image", f"An image is corrupt: {cause}. Check its publisher.")
+
+
+def _zeroed(what: str) -> Unusable:
+    return Unusable(
+        "corrupt_image",
+        f"An image is corrupt: {what} are zeroed. The recording is damaged there, or the driver "
+        "lost part of a frame.",
+    )
 
 
 def _unsupported(encoding: str, wanted: str) -> Unusable:

@@ -4,11 +4,15 @@ import re
 import sqlite3
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 from support import recordings as rec
 from test_bag_formats import record
 
+from objectsplat_ros.sensors.images import decode_color
+from objectsplat_ros.sensors.messages import Unusable
+from objectsplat_ros.storage.bag_writer import compressed_message, image_message
 from objectsplat_ros.storage.bags import Bag
 
 COUNT = 30
@@ -89,3 +93,22 @@ def test_corrupt_messages_on_other_topics_than_the_images_are_reported(tmp_path,
     database.close()
     (damage,) = rec.Replayed(file).damage
     assert f"1 of {COUNT} messages on {rec.DEPTH} are corrupt" in damage
+
+
+def test_a_hole_inside_one_image_drops_it_and_a_black_band_in_the_scene_does_not():
+    pixels = np.random.default_rng(0).integers(256, size=(240, 320, 3), dtype=np.uint8)
+    jpeg = cv2.imencode(".jpg", pixels)[1].tobytes()
+    padded = compressed_message(0, "", "jpeg", jpeg + bytes(8192))
+    for message in (image_message(0, "", pixels), padded):
+        assert decode_color(message).shape == pixels.shape
+        message.data = message.data.copy()
+        message.data[20_000:40_000] = 0
+        with pytest.raises(Unusable, match="are zeroed"):
+            decode_color(message)
+    rows, columns = np.indices(pixels.shape[:2])
+    for slope, border in ((0, 0), (0, 20), (0.02, 0), (-0.1, 20)):
+        black = (abs(rows - 120 + slope * (columns - 160)) < 40) | (
+            abs(columns - 160) > 160 - border
+        )
+        banded = pixels * ~black[..., None]
+        np.testing.assert_array_equal(decode_color(image_message(0, "", banded)), banded)
