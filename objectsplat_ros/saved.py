@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING
 
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.settings.flags import add_settings_arguments, settings_from
+from objectsplat_ros.settings.load import find
+from objectsplat_ros.settings.tree import Settings
 
 if TYPE_CHECKING:
     from objectsplat_ros.mapper import Mapper
     from objectsplat_ros.snapshot import MapObject
+
+_ROBOT_FLAGS = {
+    "radius": "planning.radius_m",
+    "height": "planning.band_high_m",
+    "step": "planning.band_low_m",
+    "slope": "planning.slope_deg",
+}
 
 
 def add_result_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +26,34 @@ def add_result_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings_arguments(parser)
 
 
-def open_result(args: argparse.Namespace) -> "Mapper":
+def add_robot_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the robot (default: the one that the result was made for)")
+    for flag, name in _ROBOT_FLAGS.items():
+        unit = name.rpartition("_")[2].upper()
+        group.add_argument(f"--{flag}", metavar=unit, help=find(name).description)
+
+
+def map_path(args: argparse.Namespace) -> Path:
     from objectsplat_ros.storage.results import MAP_FILE
 
-    settings = settings_from(args)
-    path = args.result / MAP_FILE if args.result.is_dir() else args.result
+    return args.result / MAP_FILE if args.result.is_dir() else args.result
+
+
+def open_result(args: argparse.Namespace) -> "Mapper":
+    return _open(map_path(args), settings_from(args))
+
+
+def open_for_robot(args: argparse.Namespace) -> "Mapper":
+    """For the robot in the result's report, as changed by the settings and the robot's flags."""
+    from objectsplat_ros.storage.reports import read_report, robot_of
+
+    given = {name: getattr(args, flag) for flag, name in _ROBOT_FLAGS.items()}
+    flags = {name: value for name, value in given.items() if value is not None}
+    path = map_path(args)
+    return _open(path, settings_from(args, flags, base=robot_of(read_report(path))))
+
+
+def _open(path: Path, settings: Settings) -> "Mapper":
     if not path.is_file():
         raise UserError(f"There is no {path}. Name a folder that `objectsplat map` wrote.")
 

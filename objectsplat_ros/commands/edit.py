@@ -4,11 +4,15 @@ The edit is kept in map.osplat, so it also holds when mapping resumes from that 
 """
 
 import argparse
-import json
 from pathlib import Path
 
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.saved import add_result_arguments, open_result
+from objectsplat_ros.saved import (
+    add_result_arguments,
+    add_robot_arguments,
+    map_path,
+    open_for_robot,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,26 +30,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("ID", "R", "G", "B"),
         help="channels from 0 to 255; may be repeated",
     )
+    add_robot_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if not args.remove and not args.recolor:
         raise UserError("There is no edit to make. Give --remove or --recolor.")
 
+    from objectsplat_ros.storage.reports import read_report, with_robot
     from objectsplat_ros.storage.results import prepare_folder, write_results
 
-    mapper = open_result(args)
+    mapper = open_for_robot(args)
     for object_id, *rgb in args.recolor:
         mapper.recolor_object(object_id, rgb)
     for object_id in dict.fromkeys(args.remove):
         mapper.remove_object(object_id)
     prepare_folder(args.out)
-    report: dict = {"map_frame": mapper.map_frame, "warnings": []}
-    earlier = (args.result if args.result.is_dir() else args.result.parent) / "report.json"
-    if earlier.is_file():
-        try:
-            report |= json.loads(earlier.read_bytes()) | {"map_frame": mapper.map_frame}
-        except (ValueError, TypeError):
-            raise UserError(f"{earlier} is not a report of ours. Move it away.") from None
+    report = with_robot(read_report(map_path(args)), mapper.settings)
+    report = {"map_frame": "", "warnings": []} | report | {"map_frame": mapper.map_frame}
     report = write_results(args.out, mapper, report)
     print(f"Wrote the edited map, with {report['map']['objects']} objects, to {args.out}")
