@@ -9,10 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.parameter import Parameter
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
 from objectsplat_ros.atlas.selection import KeyframeSelector
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.ros import parameters
 from objectsplat_ros.ros.convert import common
 from objectsplat_ros.ros.id_images import IdImages
 from objectsplat_ros.ros.inputs import Inputs, resolve_topics
@@ -34,6 +38,25 @@ SKIPS_SHOWN_S = 5.0
 class MapperNode(ManagedNode):
     def __init__(self, arguments: Sequence[str]) -> None:
         super().__init__("mapper", arguments, ("profile", "device", *GROUPS))
+        self.add_on_set_parameters_callback(self._describe_robot)
+
+    def set_parameters_atomically(self, parameter_list: list[Parameter]) -> SetParametersResult:
+        """Both services for parameters end here, before rclpy refuses an integer for a double."""
+        try:
+            parameter_list = [parameters.typed(each) for each in parameter_list]
+        except UserError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return super().set_parameters_atomically(parameter_list)
+
+    def _describe_robot(self, parameter_list: list[Parameter]) -> SetParametersResult:
+        try:
+            settings = parameters.changed(self.settings, parameter_list)
+            if self.configured and settings != self.settings:
+                self._worker.call(partial(self._worker.describe_robot, settings))
+        except UserError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.settings = settings
+        return SetParametersResult(successful=True)
 
     def choose_settings(self) -> Settings:
         settings = self.settings_for_device()

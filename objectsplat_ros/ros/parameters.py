@@ -3,15 +3,18 @@
 import argparse
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.settings.load import Declaration, describe, flatten, load_settings
+from objectsplat_ros.settings.load import Declaration, describe, find, flatten, load_settings
 from objectsplat_ros.settings.tree import Settings
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+_CHANGEABLE = "planning."
 
 
 def parse_flags(arguments: Sequence[str]) -> argparse.Namespace:
@@ -41,7 +44,7 @@ def read_settings(node: Node, flags: argparse.Namespace, profile: str) -> Settin
 
 
 def declare(node: Node, settings: Settings, prefixes: tuple[str, ...]) -> None:
-    """Show the settings that start with a prefix as read-only parameters, in their own types."""
+    """Show the settings that start with a prefix as parameters, in their own types."""
     for name in _given_parameters(node):
         node.undeclare_parameter(name)
     values = flatten(settings)
@@ -49,6 +52,20 @@ def declare(node: Node, settings: Settings, prefixes: tuple[str, ...]) -> None:
         if each.name.startswith(prefixes):
             descriptor = _descriptor(each)
             node.declare_parameter(each.name, values[each.name], descriptor, ignore_override=True)
+
+
+def typed(parameter: Parameter) -> Parameter:
+    """A changeable parameter in its setting's type, so that 2 serves for 2.0."""
+    if not parameter.name.startswith(_CHANGEABLE):
+        return parameter
+    return Parameter(parameter.name, value=find(parameter.name).parse(parameter.value))
+
+
+def changed(settings: Settings, parameters: Sequence[Parameter]) -> Settings:
+    """The settings with these parameters set. Raises UserError unless they fit together."""
+    values = flatten(settings) | {each.name: each.value for each in parameters}
+    changeable = {name: value for name, value in values.items() if name.startswith(_CHANGEABLE)}
+    return replace(settings, planning=load_settings(overrides=changeable).planning)
 
 
 def _given_parameters(node: Node) -> dict:
@@ -60,7 +77,7 @@ def _descriptor(declaration: Declaration) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(
         description=declaration.description,
         additional_constraints=declaration.valid_values,
-        read_only=True,
+        read_only=not declaration.name.startswith(_CHANGEABLE),
     )
     if declaration.limits:
         low, high = declaration.limits

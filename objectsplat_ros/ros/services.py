@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from geometry_msgs.msg import PoseStamped
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.planning.approach import approach
 from objectsplat_ros.ros.convert import cloud, common, mesh, objects
 from objectsplat_ros.ros.worker import Worker
 from objectsplat_ros.srv import (
+    ApproachObject,
     FindObjects,
     GetDistances,
     GetObject,
@@ -38,6 +41,21 @@ def get_object(worker: Worker, request: Any, response: Any) -> None:
     response.object = objects.message(item)
     response.mesh = mesh.chunk_message((0, 0, 0), chunk.mesh)
     response.cloud = cloud.message(response.header, [cloud.pack(chunk.cloud)])
+
+
+def approach_object(worker: Worker, request: Any, response: Any) -> None:
+    if bool(request.id) == bool(request.text):
+        raise UserError("Name the object by its id or by a text, and not by both.")
+    start_xy, radius_m = list(request.start) or None, request.radius_m or None
+    item, goals = approach(worker.mapper, request.id or request.text, start_xy, radius_m)
+    response.header = worker.header()
+    response.object = objects.message(item)
+    # With no stamp, Nav2 takes the latest transform. The map's may be older than TF remembers.
+    header = common.header(worker.mapper.map_frame, 0)
+    response.poses = [PoseStamped(header=header, pose=common.pose(g.map_from_base)) for g in goals]
+    response.distances_m = [goal.distance_m for goal in goals]
+    response.travels_m = [goal.travel_m for goal in goals]
+    response.route = [common.point(xyz) for xyz in goals[0].route]
 
 
 def remove_object(worker: Worker, request: Any, response: Any) -> None:
@@ -72,6 +90,7 @@ def save(worker: Worker, request: Any, response: Any) -> None:
 SERVICES: dict[Callable[[Worker, Any, Any], None], type] = {
     find_objects: FindObjects,
     get_object: GetObject,
+    approach_object: ApproachObject,
     remove_object: RemoveObject,
     recolor_object: RecolorObject,
     get_distances: GetDistances,

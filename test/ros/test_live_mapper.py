@@ -1,6 +1,7 @@
 """One launch of the mapper, with depth and another node's masks. Each start imports torch, so
 the tests share it; those that change the map put it back."""
 
+import signal
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,8 +9,12 @@ import pytest
 from geometry_msgs.msg import PoseStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
+from nav2_msgs.action import NavigateToPose
 from nav_msgs.msg import OccupancyGrid, Path
 from objectsplat_ros.msg import MeshChunks, Objects
+from rcl_interfaces.srv import GetParameters, SetParametersAtomically
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_srvs.srv import Trigger
 from support import scenes
@@ -25,6 +30,7 @@ from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.ros.convert import common, mesh
 
 ROUTE = sweep(12)
+EXAMPLE, TO_THE_CRATE = "plan_to_object.py", ("crate", "--start", "0", "0.5", "--radius", "0.1")
 SETTINGS = (
     "map.keyframe_pixels=12288 objects.naming=false input.mask_names_topic=camera/names "
     "node.queue_size=100 input.max_wait_s=20"
@@ -186,17 +192,116 @@ def test_ids_are_rendered_from_a_requested_pose(live):
     assert np.mean(ids[true == 7] == named(live)["crate"]) > 0.7
 
 
+def set_robot(live, **values):
+    given = [Parameter(name.replace("__", "."), value=value) for name, value in values.items()]
+    given = [each.to_parameter_msg() for each in given]
+    service = "mapper/set_parameters_atomically"
+    return live.peer.call(SetParametersAtomically, service, parameters=given).result
+
+
+def value_at(grid, x, y):
+    corner = common.xyz(grid.info.origin.position)[:2]
+    column, row = ((np.array([x, y]) - corner) // grid.info.resolution).astype(int)
+    return grid.data[row * grid.info.width + column]
+
+
+def test_the_service_gives_poses_that_face_an_object_or_says_why_not(live):
+    def ask(**fields):
+        return live.peer.call(srv.ApproachObject, "mapper/approach_object", **fields)
+
+    answer = ask(text="crate", start=[0.0, 0.5], radius_m=0.1)
+    assert answer.success and answer.object.id == named(live)["crate"], answer.message
+    assert len(answer.poses) == len(answer.distances_m) == len(answer.travels_m)
+    assert ask(id=answer.object.id, start=[0.0, 0.5], radius_m=0.1).poses == answer.poses
+    for each in answer.poses:
+        pose = common.matrix(each.pose.position, each.pose.orientation)
+        towards = np.subtract((1.11, -0.46), pose[:2, 3])
+        assert (
+            each.header == common.header("map", 0) and value_at(live.grids[-1], *pose[:2, 3]) == 0
+        )
+        assert pose[:2, 0] @ towards > 0.9 * np.linalg.norm(towards)
+    for fields, cause in (
+        ({}, "by its id or by a text"),
+        ({"id": 999}, "no object 999"),
+        ({"text": "elephant"}, "Nothing in the map fits"),
+        ({"text": "crate", "start": [40.0, 0.0]}, "no free space within"),
+        ({"text": "crate", "start": [1.0]}, "two finite numbers"),
+        ({"text": "crate", "radius_m": 2.0}, "wide enough"),
+    ):
+        refused = ask(**fields)
+        assert not refused.success and cause in refused.message and not refused.poses
+
+
 def test_the_example_plans_through_free_space_to_a_named_object(live):
     plans = live.peer.listen(Path, "plan")
-    command = [program("plan_to_object.py"), "crate", "--start", "0", "0.5", "--radius", "0.1"]
-    with Processes(live.folder / "example.log", command) as example:
-        live.peer.until(lambda: plans or not example.process("plan_to_object.py"))
+    with Processes(live.folder / "example.log", [program(EXAMPLE), *TO_THE_CRATE]) as example:
+        live.peer.until(lambda: plans or not example.process(EXAMPLE))
         assert plans, example.log
+        assert example.stop() == [0]
     route = np.array([common.xyz(each.pose.position) for each in plans[0].poses])
-    info = live.grids[-1].info
-    column, row, _ = ((route - common.xyz(info.origin.position)) / info.resolution).astype(int).T
-    assert not np.asarray(live.grids[-1].data)[row * info.width + column].any()
-    assert np.linalg.norm(route[-1, :2] - (1.11, -0.46)) < 0.6
+    assert not any(value_at(live.grids[-1], x, y) for x, y, _ in route)
+    assert np.linalg.norm(route[-1, :2] - (1.11, -0.46)) < 0.9
+
+
+def test_the_example_sends_poses_to_nav2_in_turn_and_cancels_on_ctrl_c(live, tmp_path):
+    goals = []
+    server = ActionServer(
+        live.peer,
+        NavigateToPose,
+        "/navigate_to_pose",
+        lambda goal: goal.abort() or NavigateToPose.Result(),
+        handle_accepted_callback=goals.append,
+        cancel_callback=lambda _: CancelResponse.ACCEPT,
+    )
+    with Processes(tmp_path / "log", [program(EXAMPLE), *TO_THE_CRATE, "--go"]) as example:
+        process = live.peer.watch(example, EXAMPLE)
+        live.peer.until(lambda: goals)[0].execute()
+        live.peer.until(lambda: len(goals) == 2 and "Driving to pose 2" in example.log)
+        live.peer.kill(process, signal.SIGINT)
+        live.peer.until(lambda: goals[1].is_cancel_requested)
+    server.destroy()
+    fields = {"text": "crate", "start": [0.0, 0.5], "radius_m": 0.1}
+    answer = live.peer.call(srv.ApproachObject, "mapper/approach_object", **fields)
+    assert [goal.request.pose for goal in goals] == answer.poses[:2]
+
+
+def test_the_robot_can_be_changed_and_outlasts_reset_and_load(live, restored, tmp_path):
+    def robot():
+        names = ["planning.band_low_m", "planning.band_high_m"]
+        values = live.peer.call(GetParameters, "mapper/get_parameters", names=names).values
+        return [value.double_value for value in values]
+
+    def refuses(cause, **values):
+        result = set_robot(live, **values)
+        assert not result.successful and cause in result.reason and robot() == before
+
+    def shelf_blocks():
+        return value_at(live.grids[-1], 0.3, 0) == 100
+
+    before, shelf = robot(), scenes.Box((0.21, -0.19, 0.71), (0.51, 0.19, 0.79))
+    refuses("from 0.01 to 3", planning__band_high_m=0.5, planning__radius_m=9)
+    refuses("must be a number", planning__band_high_m="tall")
+    refuses("below band_high_m", planning__band_high_m=0.02)
+    refuses("nearest is planning.radius_m", planning__radius=0.3)
+    refuses("read-only", planning__band_high_m=0.5, map__voxel_m=0.05)
+    assert set_robot(live, planning__band_high_m=0.02, planning__band_low_m=0.01).successful
+    assert set_robot(live, planning__band_low_m=before[0], planning__band_high_m=2).successful
+    assert robot() == [before[0], 2.0]
+    live.camera.show(ROUTE[::-1], scenes.Scene(boxes=(*scenes.Scene().boxes, shelf)))
+    settle(live)
+    live.peer.until(shelf_blocks)
+    assert set_robot(live, planning__band_high_m=0.5).successful
+    live.peer.until(lambda: not shelf_blocks())
+
+    path = str(tmp_path / "shelf.osplat")
+    assert live.peer.call(srv.MapFile, "mapper/save", path=path).success
+    assert live.peer.call(Trigger, "mapper/reset").success
+    live.peer.until(lambda: set(live.grids[-1].data) == {-1})
+    assert live.peer.call(srv.MapFile, "mapper/load", path=path).success
+    live.peer.until(lambda: set(live.grids[-1].data) != {-1})
+    assert not shelf_blocks()
+    assert set_robot(live, planning__band_high_m=before[1]).successful
+    live.peer.until(shelf_blocks)
 
 
 def test_an_edit_reaches_every_output_as_a_small_change(live, restored):

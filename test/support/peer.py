@@ -1,5 +1,6 @@
 """A node in the test's own process, which talks to the product's as a user's would."""
 
+import signal
 import time
 from collections import defaultdict
 
@@ -58,9 +59,9 @@ class Peer(Node):
         self._watched[process] = processes
         return process
 
-    def kill(self, process):
+    def kill(self, process, number=signal.SIGKILL):
         del self._watched[process]
-        process.kill()
+        process.send_signal(number)
 
     def spin_for(self, seconds):
         end = time.monotonic() + seconds
