@@ -163,7 +163,7 @@ def _beyond_mesh(truth: Truth, result: Result, settings: Settings) -> dict[str, 
     cloud = result.cloud or result.mesh
     scores = score_cloud(truth, cloud.points, cloud.labels)
     if result.grid:
-        # A grid answers for the band that it was made for.
+        # A grid answers for the robot that it was made for.
         given = result.record.settings
         band = {
             name: find(f"planning.{name}").parse(given.get(f"planning.{name}", value))

@@ -100,6 +100,7 @@ class _Shot:
             if self.photo
             else true_view(frame.camera, frame.map_from_camera, frame.depth_m)
         )
+        self.view = replace(self.view, base_from_camera=frame.base_from_camera)
         self._camera = frame.camera
 
     def add_masks(self, numbers: np.ndarray) -> None:

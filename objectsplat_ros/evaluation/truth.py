@@ -25,6 +25,7 @@ class TrueView:
     map_from_camera: np.ndarray
     depth_m: np.ndarray | None  # along z; None where the truth is a cloud
     numbers: np.ndarray | None = None  # instance masks; 0 = unknown
+    base_from_camera: np.ndarray | None = None  # where the robot's base is, if TF has one
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Map-frame directions [N, 3], of unit depth, through the pixels of a boolean image."""

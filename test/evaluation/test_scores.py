@@ -164,13 +164,15 @@ def saved_grid(folder, cells):
 def test_grid_safety(room_views, tmp_path, camera_z_m):
     truth = prepare_truth(room_views)
     pose = scenes.look_at((0, 0, camera_z_m), (1, 0, 0))
-    truth = replace(truth, views=[replace(truth.views[0], map_from_camera=pose)])
+    truth = replace(truth, views=[replace(truth.views[0], map_from_camera=pose, depth_m=None)])
 
     def scores(cells):
         return score_grid(truth, saved_grid(tmp_path, cells), PlanningSettings())
 
-    assert scores(np.zeros((100, 100))) == {"false_free": 1, "free_found": 1}
-    assert scores(np.full((100, 100), -1)) == {"false_free": 0, "free_found": 0}
+    nothing = {"false_free": 0, "free_found": 0, "false_occupied": 0, "route_open": 0}
+    assert scores(np.full((100, 100), -1)) == nothing
+    assert scores(np.full((100, 100), 100)) == nothing | {"false_occupied": 1}
+    assert scores(np.zeros((100, 100))) == dict.fromkeys(nothing, 1) | {"false_occupied": 0}
     y, x = (np.indices((100, 100)).reshape(2, -1) + 0.5) * 0.05 - 2.5
     near = scenes.distance_m(scenes.Scene(), np.column_stack([x, y, 0 * x + 0.69])) < 0.05
     near |= (abs(x - 1.11) < 0.3) & ((abs(y + 0.46) < 0.25) | (abs(y - 0.56) < 0.25))
