@@ -1,5 +1,5 @@
 # Merge this into your Nav2 parameters to plan on the mapper's grid, with stock plugins.
-# Beside a lidar map, see docs/robot.md.
+# Beside a lidar map, use beside_lidar.yaml instead. See docs/nav2.md.
 global_costmap:
   global_costmap:
     ros__parameters:
