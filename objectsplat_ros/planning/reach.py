@@ -94,7 +94,7 @@ class Reach:
         """The nearest cell that the robot fits in, by a way that crosses nothing occupied."""
         start = f"The start ({xy[0]:.2f}, {xy[1]:.2f})"
         cell, most_m = cells_of(self.grid, xy), self.radius_m + SNAP_M
-        most = most_m / self.grid.resolution_m
+        most, radius = most_m / self.grid.resolution_m, self.radius_m / self.grid.resolution_m
         if contains(self.grid, cell):
             if self.grid.cells[tuple(cell)] > 0:
                 raise UserError(f"{start} is on an obstacle. Give a start beside it.")
@@ -102,6 +102,9 @@ class Reach:
             window = tuple(map(slice, low, cell + math.ceil(most) + 1))
             tolls = np.where(self.grid.cells[window] > 0, np.uint8(_SHUT), np.uint8(1))
             costs = np.where(fits[window], _spread(tolls, *(cell - low).tolist())[0], np.inf)
+            onward = np.where(_goes_on(fits[window], radius), costs, np.inf)
+            if not fits[tuple(cell)] and onward.min() <= most:
+                costs = onward
             if costs.min() <= most:
                 row, column = low + np.unravel_index(costs.argmin(), costs.shape)
                 return int(row), int(column)
@@ -124,6 +127,12 @@ def is_free(grid: Grid, xy: np.ndarray) -> np.ndarray:
     cells = cells_of(grid, xy)
     inside = contains(grid, cells)
     return inside & (grid.cells[cells[..., 0] * inside, cells[..., 1] * inside] == 0)
+
+
+def _goes_on(fits: np.ndarray, radius: float) -> np.ndarray:
+    """Leaves out the islands in which the robot could not move by its own width."""
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(fits.astype(np.uint8))
+    return fits & (boxes[:, 2:4].max(axis=1) >= 2 * radius)[pieces]
 
 
 def _around_free(grid: Grid, margin_m: float) -> Grid:

@@ -124,6 +124,14 @@ def test_a_start_just_outside_free_space_snaps_to_its_own_side():
         assert "no free space within 1.2 m" in refusal(flat, 1, start)
 
 
+def test_a_start_is_not_snapped_to_an_island_unless_it_is_on_it():
+    flat = Flat([CRATE])
+    flat.grid().cells[:, flat.columns(-3, 0)] = -1
+    flat.grid().cells[45:57, flat.columns(-0.6, -0.12)] = 0
+    assert approach(flat, 1, (-0.4, 0.4))[1][0].route[0, 0] > 0
+    assert "cannot be reached" in refusal(flat, 1, (-0.36, 0))
+
+
 def test_the_start_is_where_the_robot_is_even_with_its_camera_over_a_table():
     flat = Flat([WALL, DOOR, TABLE, CRATE])
     flat.position = np.array([0.9, -1.0, 1.4])
