@@ -3,6 +3,7 @@
 import torch
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.splat.cuda_build import load_gsplat
 
 _USE_CPU = "or choose the much slower CPU with the setting device=cpu"
 
@@ -16,26 +17,11 @@ def choose_device(name: str = "auto") -> torch.device:
             f"device is cuda, but torch {torch.__version__} sees no GPU: "
             f"install the NVIDIA driver and a CUDA build of torch, {_USE_CPU}"
         )
-    _load_gsplat()
-    return torch.device("cuda")
-
-
-def _load_gsplat() -> None:
-    """gsplat compiles its kernels on first use, which takes minutes and fails in many ways."""
     try:
-        from gsplat.cuda._backend import _C as kernels
-    except Exception as error:
-        lines = str(error).strip().splitlines() or [type(error).__name__]
-        cause = next((line for line in lines if "error:" in line or "error " in line), lines[0])
-        raise UserError(
-            f"there is a GPU, but gsplat cannot be loaded or compiled ({cause.strip()[-300:]}): "
-            f"install gsplat, ninja, a C++ compiler and the CUDA toolkit of your torch, {_USE_CPU}"
-        ) from error
-    if kernels is None:
-        raise UserError(
-            "there is a GPU, but gsplat cannot compile without nvcc: "
-            f"install the CUDA toolkit of your torch or set CUDA_HOME, {_USE_CPU}"
-        )
+        load_gsplat()
+    except UserError as error:
+        raise UserError(f"there is a GPU, but {error}, {_USE_CPU}") from error
+    return torch.device("cuda")
 
 
 def cpu_has_bfloat16() -> bool:

@@ -48,9 +48,8 @@ class Trainer:
 
             write_recorded(bag, self._settings, self._rooms, args.views)
         furniture = generate.converted_furniture(args.furniture, args.out)
-        job = partial(
-            generate.write_generated, self._rooms, args.views, furniture, self._device.type
-        )
+        device = generate.tracing_device(self._device)
+        job = partial(generate.write_generated, self._rooms, args.views, furniture, device)
         generate.in_parallel(job, range(args.seed, args.seed + args.rooms), args.workers, "rooms")
 
     def doubt(self) -> None:

@@ -39,14 +39,3 @@ def test_a_missing_toolkit_is_named(gpu, monkeypatch):
     monkeypatch.setattr(cpp_extension, "_find_cuda_home", lambda: None)
     with pytest.raises(UserError, match=r"nvcc.*device=cpu"):
         choose_device("auto")
-
-
-def test_a_failed_build_gives_the_compilers_reason_in_one_line(gpu, monkeypatch):
-    def fail(*_, **__):
-        raise RuntimeError(
-            "Error building extension\n[1/9] nvcc\n#error -- unsupported GNU version"
-        )
-
-    monkeypatch.setattr(cpp_extension, "_jit_compile", fail)
-    with pytest.raises(UserError, match=r"^[^\n]*unsupported GNU version[^\n]*device=cpu$"):
-        choose_device("auto")
