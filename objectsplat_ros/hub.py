@@ -1,19 +1,60 @@
 """Pretrained models, from the Hugging Face hub or from a folder."""
 
+from pathlib import Path
 from typing import Any
 
 from objectsplat_ros.errors import UserError
 
+# Saved maps and the shipped vocabulary hold embeddings, which only these weights can be compared
+# with. Other models follow their main branch.
+REVISIONS = {
+    "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+}
+
+
+def local_folder(name: str) -> Path | None:
+    """Where a model's weights are on this machine. Nothing is downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).is_dir():
+        return Path(name)
+    try:
+        weights = try_to_load_from_cache(name, "model.safetensors", revision=REVISIONS.get(name))
+    except ValueError:  # a path, and not a name on the hub
+        return None
+    return Path(weights).parent if isinstance(weights, str) else None
+
+
+def load_model(kind: Any, name: str, **options: Any) -> Any:
+    """A network with all of its weights. transformers would make missing ones up at random."""
+    from safetensors import SafetensorError
+
+    try:
+        # The other format is a pickle.
+        model, loading = load_pretrained(
+            kind, name, use_safetensors=True, output_loading_info=True, **options
+        )
+    except SafetensorError as error:
+        raise UserError(
+            f"The weights of '{name}' are damaged ({error}). Delete the model from its folder or "
+            "from the Hugging Face cache, and run `objectsplat fetch`."
+        ) from error
+    if loading["missing_keys"]:
+        raise UserError(
+            f"The model '{name}' is not a {kind.__name__}: it lacks "
+            f"{len(loading['missing_keys'])} weights. Check objects.mask_model and name_model."
+        )
+    return model
+
 
 def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     """Call `loader.from_pretrained`, without touching the network once the files are cached."""
-    from transformers import PreTrainedModel
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    if issubclass(loader, PreTrainedModel):
-        options["use_safetensors"] = True  # the other format is a pickle
+    options["revision"] = REVISIONS.get(name, "main")
     try:
         return loader.from_pretrained(name, local_files_only=True, **options)
     except OSError:
@@ -22,6 +63,6 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
         return loader.from_pretrained(name, **options)
     except OSError as error:
         raise UserError(
-            f"The model '{name}' is not a folder, is not cached and could not be downloaded. "
+            f"The model '{name}' is not a whole folder, is not cached and could not be downloaded. "
             "Run `objectsplat fetch` while online, or name a folder that holds it."
         ) from error

@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.hub import REVISIONS
 from objectsplat_ros.settings.flags import add_settings_arguments, settings_from
 
 
@@ -30,7 +31,10 @@ def run(args: argparse.Namespace) -> None:
         folder = args.to.resolve() / setting.partition(".")[2] if args.to else None
         try:
             path = snapshot_download(
-                name, allow_patterns=["*.json", "*.safetensors"], local_dir=folder
+                name,
+                revision=REVISIONS.get(name),
+                allow_patterns=["*.json", "*.safetensors"],
+                local_dir=folder,
             )
         except (OSError, ValueError) as error:
             raise UserError(

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from objectsplat_ros.device import cpu_has_bfloat16
-from objectsplat_ros.hub import load_pretrained
+from objectsplat_ros.hub import load_model, load_pretrained
 
 GRID_PX = 128
 _MEAN = (0.485, 0.456, 0.406)
@@ -30,7 +30,7 @@ class Sam:
         config.prompt_encoder_config.image_size = self._image_px
         config.vision_config.backbone_feature_sizes = [[self._image_px >> k] * 2 for k in (2, 3, 4)]
         self._device, self._dtype = device, model_dtype(device)
-        self._model = load_pretrained(Sam2Model, name, config=config).to(device, self._dtype)
+        self._model = load_model(Sam2Model, name, config=config).to(device, self._dtype)
 
     @torch.inference_mode()
     def encode(self, color: np.ndarray) -> list[torch.Tensor]:

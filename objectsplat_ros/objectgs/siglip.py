@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.hub import load_pretrained
+from objectsplat_ros.hub import load_model, load_pretrained
 from objectsplat_ros.objectgs.sam import model_dtype
 
 _CROP_PX = 224
@@ -17,7 +17,7 @@ class ImageTower:
         from transformers import SiglipVisionModel
 
         self._device, self._dtype = device, model_dtype(device)
-        self._model = load_pretrained(SiglipVisionModel, name).to(device, self._dtype)
+        self._model = load_model(SiglipVisionModel, name).to(device, self._dtype)
 
     @torch.inference_mode()
     def embed(self, crops: list[np.ndarray]) -> np.ndarray:
@@ -33,7 +33,7 @@ class TextTower:
         from transformers import PreTrainedTokenizerFast, SiglipTextModel
 
         self._tokenizer = load_pretrained(PreTrainedTokenizerFast, name)
-        self._model = load_pretrained(SiglipTextModel, name)
+        self._model = load_model(SiglipTextModel, name)
 
     @torch.inference_mode()
     def embed(self, texts: list[str]) -> np.ndarray:
