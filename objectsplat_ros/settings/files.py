@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.settings.overlays import find_overlay
 
 MAX_BYTES = 1 << 20
 MAX_ENTRIES = 20_000  # with MAX_DEPTH, this stops aliases that expand without end
@@ -51,7 +52,7 @@ def read_settings_file(path: Path) -> list[tuple[str, object, int]]:
 
 def _compose(path: Path) -> yaml.Node | None:
     try:
-        with path.open("rb") as file:
+        with find_overlay(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise UserError(f"{path} is larger than {MAX_BYTES >> 20} MB. Give a settings file.")

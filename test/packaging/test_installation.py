@@ -13,10 +13,12 @@ ROOT = Path(__file__).parents[2]
 def test_the_wheel_holds_the_package_data_and_runs_outside_the_checkout(tmp_path):
     source = tmp_path / "source"
     ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(ROOT / "objectsplat_ros", source / "objectsplat_ros", ignore=ignored)
+    for name in ("objectsplat_ros", "config"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=ignored)
     for name in ("pyproject.toml", "setup.py", "LICENSE"):
         shutil.copy(ROOT / name, source)
     files = {str(p.relative_to(source)) for p in source.glob("objectsplat_ros/**/*") if p.is_file()}
+    files |= {f"objectsplat_ros/{p.relative_to(source)}" for p in source.glob("config/**/*.*")}
     pip = [sys.executable, "-m", "pip", "--quiet"]
     offline = ["--no-deps", "--no-index"]
     subprocess.run(
@@ -31,6 +33,9 @@ def test_the_wheel_holds_the_package_data_and_runs_outside_the_checkout(tmp_path
     options = {"cwd": tmp_path, "env": {"PYTHONPATH": str(target)}}
     result = subprocess.run(command, capture_output=True, text=True, check=True, **options)
     assert "map" in result.stdout and "rclpy" not in result.stderr
+    overlay = ["doctor", "--config", "realsense.yaml", "--set", "map.voxel_m=none"]
+    result = subprocess.run([*command[:-1], *overlay], capture_output=True, text=True, **options)
+    assert "map.voxel_m cannot be 'none'" in result.stderr  # which is read after the files
 
 
 def test_no_dependency_makes_a_robot_give_up_numpy_1_26():
