@@ -28,7 +28,27 @@ foreach(file ${files})
   install(FILES ${file} DESTINATION ${python_dir}/${folder})
 endforeach()
 
+# A link in the checkout, which the glob above does not follow.
+install(DIRECTORY config DESTINATION ${python_dir}/${PROJECT_NAME})
+
 file(GLOB programs CONFIGURE_DEPENDS scripts/* examples/*.py)
+# Once install.sh has made an environment, programs run in it without its being activated.
+file(GLOB command CONFIGURE_DEPENDS .venv-robot/bin/objectsplat)
+if(command)
+  install(PROGRAMS ${command} DESTINATION bin)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${programs})
+  get_filename_component(bin ${command} DIRECTORY)
+  foreach(program ${programs})
+    file(READ ${program} text)
+    string(REPLACE "#!/usr/bin/env python3" "#!${bin}/python" text "${text}")
+    get_filename_component(name ${program} NAME)
+    file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/text/${name} "${text}")
+    # With --symlink-install, the installed program is a link to this copy.
+    file(COPY ${CMAKE_CURRENT_BINARY_DIR}/text/${name} DESTINATION programs
+      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  endforeach()
+  list(TRANSFORM programs REPLACE ".*/" ${CMAKE_CURRENT_BINARY_DIR}/programs/)
+endif()
 install(PROGRAMS ${programs} DESTINATION lib/${PROJECT_NAME})
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
 

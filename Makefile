@@ -6,7 +6,7 @@ ROS := .venv-ros
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 DEBIAN_PACKAGES := cmake g++ iproute2 libz3-4
 
-.PHONY: setup demo ros models test test-core test-live lint
+.PHONY: setup demo ros models test test-core test-live test-install lint
 
 setup: .venv/installed
 
@@ -48,6 +48,16 @@ test-core: setup
 
 test-live: ros
 	test/ros/run python -m pytest test/ros
+
+# install.sh on the Python packages of Ubuntu 22.04 and 24.04. Needs micromamba and `make ros`'s
+# Debian packages. Each takes about 3 GB in SCRATCH, and leaves them only if it fails.
+SCRATCH ?= out/install
+test-install: test-install-humble test-install-jazzy
+
+test-install-%:
+	test/packaging/ubuntu/build $* "$(SCRATCH)/$*"
+	test/packaging/ubuntu/run "$(SCRATCH)/$*"
+	rm -rf "$(SCRATCH)/$*"
 
 lint: setup
 	$(BIN)/ruff format --check

@@ -14,7 +14,9 @@
   <depend>sensor_msgs</depend>
   <depend>std_msgs</depend>
 
-  <!-- PyTorch and the other Python libraries come from pip: see pyproject.toml. -->
+  <!-- install.sh puts PyTorch and the other libraries of pyproject.toml in a virtual environment. -->
+  <exec_depend>python3-venv</exec_depend>
+
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch_ros</exec_depend>
@@ -26,7 +28,10 @@
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2bag</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>ros2run</exec_depend>
+  <exec_depend>rosbag2_storage_mcap</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
+  <exec_depend>rviz2</exec_depend>
   <exec_depend>shape_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>

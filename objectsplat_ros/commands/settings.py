@@ -27,7 +27,7 @@ then the flags. An unknown name, a value out of range or a key given twice is re
 Of a file with sections for several nodes, `--config` reads those with a wildcard and those named
 `mapper`, `segmenter` or with `objectsplat` in the name. A file may have 1 MB.
 `config/` has overlays to start from: `realsense.yaml`, `usb_camera.yaml`, `tabletop.yaml` and
-`cpu_robot.yaml`.
+`cpu_robot.yaml`. They are installed with the package, and found by name from any folder.
 """
 
 

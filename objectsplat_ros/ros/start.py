@@ -21,8 +21,8 @@ def run(module: str, node_class: str) -> NoReturn:
         )
     except ModuleNotFoundError as error:
         sys.exit(
-            f"{sys.executable} has no module '{error.name}'. Source ROS, and activate the "
-            "environment that has objectsplat_ros's dependencies, or install them with "
+            f"{sys.executable} has no module '{error.name}'. Run objectsplat_ros's install.sh. "
+            "With an environment of your own, activate it, or install the dependencies with "
             f"`{sys.executable} -m pip install <objectsplat_ros's source folder>`."
         )
     except UserError as error:
