@@ -13,6 +13,7 @@ from objectsplat_ros.atlas.selection import KeyframeSelector
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.frames import Frame, Masks, Route
+from objectsplat_ros.intake import Intake
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.progress import Progress, say
 from objectsplat_ros.sensors.assembler import Job
@@ -48,7 +49,7 @@ def map_bag(
     called after each image once something is mapped, when the map is whole and can be saved.
     """
     with Bag(path) as bag:
-        session = _Session(bag, settings, resume, log)
+        session = _Session(bag, settings, resume, on_keyframe, log)
         with closing(Progress(session.replay.images, log)) as progress:
 
             def after_image() -> None:
@@ -57,20 +58,28 @@ def map_bag(
                     between_frames(session.mapper)
 
             for job in session.replay.jobs(after_image):
-                session.handle(job, on_keyframe, hold_out)
+                session.handle(job, hold_out)
             progress.finishing()
             session.finish()
         return Run(session.mapper, session.report())
 
 
 class _Session:
-    def __init__(self, bag: Bag, settings: Settings, resume: Path | None, log: Log) -> None:
+    def __init__(
+        self,
+        bag: Bag,
+        settings: Settings,
+        resume: Path | None,
+        on_keyframe: KeyframeHook | None,
+        log: Log,
+    ) -> None:
         self._started_s, self._started_cpu_s = time.perf_counter(), time.process_time()
-        self._bag, self._log = bag, log
+        self._bag, self._on_keyframe, self._log = bag, on_keyframe, log
         self._seconds: dict[str, float] = {}
         self._counts: Counter[str] = Counter()
         self._held_out: set[int] = set()
         self._warnings: list[str] = []
+        self._said_problem = False
         self.replay = Replay(bag, settings, KeyframeSelector(settings.map).accept)
         for role, name in self.replay.survey.choices().items():
             log(f"{role + ':':<19}{name}")
@@ -79,6 +88,7 @@ class _Session:
         self.mapper = Mapper.load(resume, self._settings) if resume else Mapper(self._settings)
         if resume:
             log(f"{'resuming:':<19}{resume}, with {len(self.mapper.keyframes.entries)} keyframes")
+        self._intake = Intake(self.mapper, self._on_mapped, lambda text: self._warn([text]))
         self._segmenter = None
         if settings.objects.enabled and not settings.input.masks_topic:
             # Imported here, as transformers takes seconds to load.
@@ -91,41 +101,55 @@ class _Session:
     def has_mapped(self) -> bool:
         return self._counts["keyframes"] > 0
 
-    def handle(self, job: Job, on_keyframe: KeyframeHook | None, hold_out: HoldOut | None) -> None:
+    def handle(self, job: Job, hold_out: HoldOut | None) -> None:
         with self._timed("decoding"):
             item = job.decode()
         if isinstance(item, Frame) and hold_out and hold_out(item):
             self._held_out.add(item.stamp_ns)
         elif isinstance(item, Frame):
-            self.mapper.add_frame(item)
-            self._counts.update(keyframes=1, with_depth=int(item.depth_m is not None))
-            self._segment()
-            if on_keyframe:
-                on_keyframe(self.mapper, item)
+            self._intake.add_frame(item)
         elif isinstance(item, Masks) and item.stamp_ns not in self._held_out:
             self.mapper.add_masks(item)
             self._counts["with_masks"] += 1
         elif isinstance(item, Route):
-            self.mapper.correct_route(item)
+            self._intake.correct_route(item)
             self._counts["routes"] += 1
         elif job.kind == "jump":
-            self.mapper.interrupt()
+            self._intake.interrupt()
             self._warn(["Time jumps back in the bag. The map is kept and mapping goes on."])
         self._warn(self.replay.assembler.warnings())
+        if (problems := self._intake.problems()) and not self._said_problem:
+            # At once, so that a long run need not be waited for. The report has the last word.
+            self._said_problem = True
+            self._log(f"waiting: {problems[0]}")
+
+    def _on_mapped(self, frame: Frame) -> None:
+        self._counts.update(keyframes=1, with_depth=int(frame.depth_m is not None))
+        self._segment()
+        if self._on_keyframe:
+            self._on_keyframe(self.mapper, frame)
+
+    def _drops(self) -> list[tuple[int, str, str]]:
+        """Count, reason and explanation, the commonest first."""
+        healths = self.replay.assembler.health, self._intake.health
+        drops = [(n, why, each.explain(why)) for each in healths for why, n in each.drops.items()]
+        return sorted(drops, reverse=True)
 
     def finish(self) -> None:
         assembler, chosen = self.replay.assembler, self._settings.input
-        drops = assembler.drops.most_common()
-        if not self._counts["keyframes"] and not self._held_out:
-            cause = assembler.health.explain(drops[0][0]) if drops else ""
+        self._intake.end_run()
+        drops = self._drops()
+        if not self._counts["keyframes"] and (self._intake.health.drops or not self._held_out):
+            cause = drops[0][2] if drops else ""
             raise UserError(f"No image in {self._bag.path} can be used. {cause}")
         self.mapper.flush()
         self._segment()
         self.mapper.finish()
         self._warn(self._bag.damage)
-        for reason, count in drops:
+        for count, reason, explanation in drops:
             share = f"{count} of {assembler.received['image']} images"
-            self._warn([f"Dropped {share} ({reason}). {assembler.health.explain(reason)}"])
+            self._warn([f"Dropped {share} ({reason}). {explanation}"])
+        self._warn(self._intake.warnings())
         if chosen.masks_topic and not self._counts["with_masks"]:
             self._warn([f"No mask on {chosen.masks_topic} was usable, so objects have no labels."])
         if not len(self.mapper.anchors()):
@@ -133,9 +157,9 @@ class _Session:
 
     def report(self) -> dict[str, Any]:
         assembler, stats = self.replay.assembler, self.mapper.stats()
-        images, drops = assembler.received["image"], assembler.drops
+        images, drops = assembler.received["image"], assembler.drops + self._intake.health.drops
         keyframes, held_out = self._counts["keyframes"], len(self._held_out)
-        stages = self._seconds | stats["seconds"]
+        stages = self._seconds | {"checks": self._intake.seconds} | stats["seconds"]
         return {
             "bag": str(self._bag.path),
             "map_frame": self._settings.input.map_frame,

@@ -49,6 +49,12 @@ class Atlas:
         """Empty until the first frame."""
         return self.placement.map_frame
 
+    @property
+    def why_no_grid(self) -> str:
+        """Empty unless the checks of the poses have withheld the grid."""
+        heeded = {"up": self.settings.input.check_up, "poses": self.settings.input.check_poses}
+        return " ".join(why for kind, why in self.placement.doubts.items() if why and heeded[kind])
+
     def snapshot(self, everything: bool = False) -> Snapshot:
         """The chunks that differ from the last snapshot's, or all of them, with emptied ones."""
         chunks = {}
@@ -87,7 +93,9 @@ class Atlas:
         return color, depth_m, render_ids(anchors, camera, pose, self.device)
 
     def grid(self) -> Grid | None:
-        """None until a floor has been seen."""
+        """None until a floor has been seen, and while `why_no_grid` gives a reason."""
+        if self.why_no_grid:
+            return None
         grid = self.planning.grid(self.placement.origin)
         self.pages.try_trim()
         return grid

@@ -31,6 +31,7 @@ class Placement:
     def __init__(self, store: KeyframeStore, settings: MapSettings) -> None:
         self.map_frame = ""  # set by the first frame
         self.origin = np.zeros(3)  # of the world frame, in the map frame
+        self.doubts: dict[str, str] = {}  # why there is no grid: by "up" or "poses", if not empty
         self.stale: set[Tile] = set()
         self.closures = 0
         self._store, self._settings = store, settings
@@ -103,7 +104,7 @@ class Placement:
             stamps_ns = np.array([entry.stamp_ns for entry in covered])
             poses = np.stack([entry.world_from_camera for entry in covered])
             in_world = self.to_world(route.map_from_camera)
-            self._check_reach(in_world)
+            self._check_reach(route.map_from_camera)
             corrected = along_route(stamps_ns, poses, Route(route.stamps_ns, in_world))
             self._move(covered, corrected, self._settings.voxel_m / 4)
             self._loose_from = max(self._loose_from, covered[-1].number + 1)
@@ -145,19 +146,28 @@ class Placement:
             raise UserError("A camera pose is not finite. Check the source of the poses.")
         if not self.map_frame:
             self.map_frame, self.origin = frame.map_frame, frame.map_from_camera[:3, 3]
-        if frame.map_frame != self.map_frame:
+        self.check_frame_name(frame)
+        self._check_reach(frame.map_from_camera)
+
+    def check_frame_name(self, frame: Frame) -> None:
+        if self.map_frame and frame.map_frame != self.map_frame:
             raise UserError(
                 f"The map is in the frame '{self.map_frame}' but poses are in "
                 f"'{frame.map_frame}'. Give poses in '{self.map_frame}', or start a new map."
             )
-        self._check_reach(self.to_world(frame.map_from_camera))
 
-    def _check_reach(self, poses: np.ndarray) -> None:
+    def _check_reach(self, map_from_camera: np.ndarray) -> None:
+        if problem := self.beyond_reach(map_from_camera):
+            raise UserError(problem)
+
+    def beyond_reach(self, map_from_camera: np.ndarray) -> str:
+        """Why the map cannot hold a pose, or one of several. Empty if it can."""
         # Half of the cells' range leaves room for what the camera sees and for loop closures.
         limit_m = MAX_CELL / 2 * self._settings.voxel_m
-        distance_m = np.abs(poses[..., :3, 3]).max()
-        if not distance_m <= limit_m:
-            raise UserError(
-                f"A pose is {distance_m:.0f} m from the first one, and the map reaches "
-                f"{limit_m:.0f} m. Check the poses, raise map.voxel_m, or start a new map."
-            )
+        distance_m = np.abs(self.to_world(map_from_camera)[..., :3, 3]).max()
+        if distance_m <= limit_m or not self.map_frame:
+            return ""
+        return (
+            f"A pose is {distance_m:.0f} m from the first one, and the map reaches "
+            f"{limit_m:.0f} m. Check the poses, raise map.voxel_m, or start a new map."
+        )

@@ -16,7 +16,7 @@ from objectsplat_ros.storage.map_file import read_map, write_map
 AnyAtlas = TypeVar("AnyAtlas", bound=Atlas)
 
 FIXED_BY_FILE = ("voxel_m", "mesh_detail")  # settings that the stored voxels depend on
-_LABELS = "labels."
+_LABELS, _DOUBT = "labels.", "doubt."
 
 
 def save(atlas: Atlas, path: Path) -> None:
@@ -25,6 +25,11 @@ def save(atlas: Atlas, path: Path) -> None:
     state = {
         **{name: np.array(getattr(atlas.settings.map, name)) for name in FIXED_BY_FILE},
         "map_frame": np.frombuffer(placement.map_frame.encode(), np.uint8),
+        **{
+            _DOUBT + kind: np.frombuffer(why.encode(), np.uint8)
+            for kind, why in placement.doubts.items()
+            if why
+        },
         "origin": placement.origin,
         "stamp_ns": np.array(atlas.stamp_ns, np.int64),
         "keyframes": atlas.keyframes.table(),
@@ -50,6 +55,9 @@ def load(path: Path, settings: Settings, make: Callable[[Settings], AnyAtlas]) -
         placement, entries = atlas.placement, atlas.keyframes.entries
         atlas.keyframes.restore(state["keyframes"])
         placement.map_frame = state["map_frame"].tobytes().decode()
+        for kind in ("up", "poses"):
+            if _DOUBT + kind in state:
+                placement.doubts[kind] = state[_DOUBT + kind].tobytes().decode()
         placement.origin = state["origin"].reshape(3)
         placement.stale = set(as_tiles(state["stale"]))
         placement.interrupt()

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 
 class Finding(NamedTuple):
-    level: Literal["ok", "warn", "FAIL"]  # FAIL: mapping will not work
+    level: Literal["ok", "skip", "warn", "FAIL"]  # skip: not checked; FAIL: mapping will not work
     subject: str
     text: str
 

@@ -1,57 +1,164 @@
-"""Whether two keyframes show parallax, and whether their poses explain it."""
+"""The doctor's lines on what the running check makes of a recording's keyframes."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from objectsplat_ros import rigid
+from objectsplat_ros.calibration.check import KeyframeCheck
+from objectsplat_ros.calibration.pair import Verdict
+from objectsplat_ros.calibration.shot import Jump, Shot
+from objectsplat_ros.calibration.steps import CLEAR_DEG, Spans, Step, Steps, clearly_worse
+from objectsplat_ros.calibration.up import UpCheck
+from objectsplat_ros.checks.finding import Finding
 from objectsplat_ros.frames import Frame
+from objectsplat_ros.settings.tree import Settings
 
-PIXELS = 320 * 240
-MIN_TRACKS = 20
-
-
-class Agreement(NamedTuple):
-    parallax_deg: float  # how far features move once the camera's turn is taken out
-    error_deg: float  # how far they lie from where the poses allow them to be
+MIN_PARALLAX_DEG = 0.3
+# A part is ok only if the images would have shown a fault of this size, either way.
+PROBE_ZOOM, PROBE_TRAVEL, PROBE_TURN_DEG, PROBE_OFFSET_S = 1.3, 1.5, 30.0, 0.3
 
 
-def _track(start: np.ndarray, end: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The poses get no say in this, as they are what is being checked."""
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(start, end, pixels, pixels.copy(), maxLevel=4)
-    return moved, found.ravel() > 0
+class Motion:
+    def __init__(self, settings: Settings) -> None:
+        self.last: Frame | None = None
+        self.keyframes = 0
+        self._settings = settings
+        self._check, self._up, self._spans = KeyframeCheck(settings), UpCheck(), Spans()
+        self._with_depth = 0
+        self._steps: list[Step] = []
+        self._jumps: list[Jump] = []
+        self._verdicts: Counter[Verdict] = Counter()
+        self._strides_m: list[float] = []
+        self._errors_deg: list[float] = []
+        self._parallaxes_deg: list[float] = []
+        self._latest: Shot | None = None
 
+    def add(self, frame: Frame) -> None:
+        if self.last is not None:
+            distance_m, _ = rigid.separation(self.last.odom_from_camera, frame.odom_from_camera)
+            self._strides_m.append(distance_m)
+        self.last = frame
+        self.keyframes += 1
+        self._with_depth += frame.depth_m is not None
+        self._note(self._check.add(frame))
 
-def compare(first: Frame, second: Frame) -> Agreement | None:
-    """Medians over tracked corners, or None if too few can be tracked."""
-    camera = first.camera.with_area(min(PIXELS, first.camera.width * first.camera.height))
-    size = camera.width, camera.height
-    before, after = (
-        cv2.cvtColor(cv2.resize(each.color, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2GRAY)
-        for each in (first, second)
-    )
-    corners = cv2.goodFeaturesToTrack(before, 300, 0.01, 5)
-    if corners is None:
-        return None
-    moved, found = _track(before, after, corners)
-    returned, found_back = _track(after, before, moved)
-    kept = found & found_back & (np.linalg.norm(returned - corners, axis=2).ravel() < 0.5)
-    if kept.sum() < MIN_TRACKS:
-        return None
+    def end_run(self) -> None:
+        self._note(self._check.end_run())
 
-    def bearings(pixels: np.ndarray, frame: Frame) -> np.ndarray:
-        homogeneous = np.column_stack([pixels[kept, 0], np.ones(kept.sum())])
-        rays = homogeneous @ np.linalg.inv(frame.camera.resized(*size).matrix).T
-        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+    def _note(self, shots: list[Shot]) -> None:
+        for shot in shots:
+            self._latest = shot
+            self._jumps += [shot.jump] if shot.jump and shot.jump.text else []
+            if not any(jump.to_origin for jump in self._jumps):
+                self._up.add(shot)
+            self._steps += filter(None, [self._spans.step_to(shot)])
+            if pair := shot.step:
+                self._verdicts[pair.verdict] += 1
+                if pair.verdict is Verdict.AGREES:
+                    # Without depth, whose noise is not the poses' fault.
+                    matches = replace(pair.matches, depth_m=np.zeros(len(pair.matches)))
+                    motion = pair.second_from_first
+                    self._errors_deg.append(np.median(matches.errors_deg(motion)))
+                    turn = motion * [1, 1, 1, 0]
+                    self._parallaxes_deg.append(np.median(matches.errors_deg(turn)))
 
-    second_from_first = rigid.invert(second.odom_from_camera) @ first.odom_from_camera
-    turned, seen = bearings(corners, first) @ second_from_first[:3, :3].T, bearings(moved, second)
-    parallax = np.linalg.norm(seen - turned, axis=1)
-    # A point may appear anywhere on the arc from its direction at infinity towards the epipole.
-    along = second_from_first[:3, 3] - (turned @ second_from_first[:3, 3])[:, None] * turned
-    along /= np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-9)
-    forward = np.sum((seen - turned) * along, axis=1)
-    off_arc = np.abs(np.sum(seen * np.cross(turned, along), axis=1))
-    error = np.where(forward > 0, off_arc, parallax)
-    return Agreement(*np.degrees([np.median(parallax), np.median(error)]))
+    def findings(self) -> Iterator[Finding]:
+        faults = list(self._faults())
+        named = {fault.subject for fault in faults}
+        yield from faults
+        yield from (each for each in self._soundness() if each.subject not in named)
+        yield self._up_line()
+        yield self._parallax()
+
+    def _faults(self) -> Iterator[Finding]:
+        health, consistency = self._check.health, self._check.consistency
+        for reason, count in health.drops.most_common():
+            fault = consistency.fault if reason == "inconsistent" else None
+            text = f"{count} of {self.keyframes} keyframes left out. {health.explain(reason)}"
+            yield Finding("FAIL", fault.subject, text) if fault else Finding("warn", "poses", text)
+        for jump in self._jumps[:3]:
+            outcome = " Nothing after it is fused until it fits the map." * jump.to_origin
+            yield Finding("warn", "poses", jump.text + outcome)
+        if consistency.suspicion:
+            yield Finding("warn", "calibration", consistency.suspicion.text)
+
+    def _soundness(self) -> Iterator[Finding]:
+        subjects = "poses", "calibration", "scale", "mount", "timing"
+        if self._check.consistency.fault or not self._settings.input.check_poses:
+            why = "a fault hides it" if self._settings.input.check_poses else "switched off"
+            yield from (Finding("skip", each, f"Not checked: {why}.") for each in subjects)
+            return
+        yield self._poses()
+        if not self._steps or self._latest is None:
+            text = "Not checked against the images: too few features could be matched."
+            yield from (Finding("skip", each, text) for each in subjects[1:])
+            return
+        steps = Steps(self._steps, self._latest.view.camera)
+
+        def line(subject: str, probes: list[np.ndarray], shown: str, needs: str) -> Finding:
+            if all(clearly_worse(errors, steps.as_given).sum() >= 2 for errors in probes):
+                return Finding("ok", subject, f"The images bear out {shown}")
+            return Finding("skip", subject, f"Not checked against the images: that needs {needs}.")
+
+        zooms = [steps.if_focal_times(PROBE_ZOOM**way) for way in (1, -1)]
+        yield line("calibration", zooms, "the focal length", "some turning")
+        travels = [steps.if_travel_times(PROBE_TRAVEL**way) for way in (1, -1)]
+        yield line("scale", travels, "the scale of depth and poses", "depth and some travel")
+        turns = np.radians(PROBE_TURN_DEG) * np.vstack([np.eye(3), -np.eye(3)])
+        mounts = [steps.if_camera_turned(turn) for turn in turns]
+        yield line("mount", mounts, "the camera's axes", "both travel and turning")
+        offsets = [steps.if_stamps_plus(PROBE_OFFSET_S * way) for way in (1, -1)]
+        yield line("timing", offsets, "the stamps", "changes of speed")
+
+    def _poses(self) -> Finding:
+        by_features, by_depth = (self._verdicts[v] for v in (Verdict.AGREES, Verdict.PLAUSIBLE))
+        text = f"Of {self._verdicts.total()} steps, {by_features} agree by features"
+        if self._errors_deg:
+            text += f" (to {np.median(self._errors_deg):.2f} degrees)"
+        if by_depth:
+            text += f" and {by_depth} more by depth"
+        if self._errors_deg and np.median(self._errors_deg) > CLEAR_DEG:
+            advice = "That is rough: check the camera's mount and input.time_offset_s."
+            return Finding("warn", "poses", f"{text}. {advice}")
+        if 2 * (by_features + by_depth) > self._verdicts.total():
+            return Finding("ok", "poses", text)
+        return Finding("skip", "poses", f"{text}. The rest could not be checked.")
+
+    def _up_line(self) -> Finding:
+        if not self._settings.input.check_up:
+            return Finding("skip", "up", "Not checked: switched off.")
+        if self._up.fault:
+            return Finding("warn", "up", self._up.fault)
+        if self._up.grounds:
+            return Finding("ok", "up", f"+z is up: {self._up.grounds}")
+        return Finding(
+            "skip", "up", "Not confirmed: that needs depth of the floor, or level turns."
+        )
+
+    def _parallax(self) -> Finding:
+        moves = np.sum(np.array(self._strides_m) > self._settings.map.keyframe_distance_m / 2)
+        text = (
+            f"{self.keyframes} keyframes over {sum(self._strides_m):.3g} m, {self._with_depth} "
+            "with depth"
+        )
+        # Turns between stretches of motion do no harm, so the better steps decide.
+        parallax_deg = np.quantile(self._parallaxes_deg or [0], 0.8)
+        if self._parallaxes_deg:
+            text += f"; features move {parallax_deg:.1f} degrees in the larger steps"
+        tracked = 2 * len(self._parallaxes_deg) > self._verdicts.total()
+        if tracked and moves >= 2 and parallax_deg >= MIN_PARALLAX_DEG:
+            return Finding("ok", "parallax", text)
+        if self._with_depth:
+            return Finding("skip", "parallax", f"{text}. With depth, none is needed.")
+        if moves < 2:
+            advice = "Without depth, the camera has to move and not only turn."
+            return Finding("FAIL", "parallax", f"{text}. {advice}")
+        if not self._verdicts:
+            return Finding("skip", "parallax", f"{text}. Not checked: no step was.")
+        advice = "That is little: move closer, or raise map.keyframe_distance_m."
+        if not tracked:
+            advice = "Few features could be matched: check light, focus and texture."
+        return Finding("warn", "parallax", f"{text}. {advice}")

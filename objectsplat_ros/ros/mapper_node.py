@@ -171,7 +171,7 @@ class MapperNode(ManagedNode):
             health.warnings.append(problem)
         elif worker.mapper.waiting_for_motion or self._too_still(now):
             health.warnings.append("Waiting for motion: without depth, the camera has to travel.")
-        health.warnings += self._assembler.warnings() + self._inputs.warnings()
+        health.warnings += self._assembler.warnings() + self._inputs.warnings() + worker.warnings()
         if worker.segmenter and (problem := worker.segmenter.problem()):
             health.warnings.append(problem)
         if worker.backlog.skipped > self._skipped:
@@ -204,7 +204,9 @@ class MapperNode(ManagedNode):
             "segmented_keyframes": worker.segmenter.answers if worker.segmenter else 0,
             "dropped.overload": worker.backlog.skipped,
         }
-        figures |= {f"dropped.{why}": n for why, n in dict(self._assembler.drops).items()}
+        figures |= {
+            f"dropped.{why}": n for why, n in (self._assembler.drops + worker.drops()).items()
+        }
         for stream, count in received.items():
             figures[f"received.{stream}"] = count
             rate_hz = (count - self._counted[stream]) / (now - self._counted_at)

@@ -4,6 +4,7 @@ import os
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -15,6 +16,7 @@ from std_msgs.msg import Header
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.frames import Frame, Masks, Route
+from objectsplat_ros.intake import Intake
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.ros.backlog import Backlog
 from objectsplat_ros.ros.convert import common
@@ -47,6 +49,7 @@ class Worker:
         self.mapper = self._open(path) if path and path.exists() else Mapper(settings)
         self.mapper.warm_up(stereo=not settings.input.depth_topic)
         self.stats = self.mapper.stats()
+        self._open_intake()
         self.backlog = Backlog(settings.node.queue_size)
         self.active = False
         self.camera = Pinhole(320, 240, 260.0, 260.0, 159.5, 119.5)  # until a frame brings one
@@ -86,6 +89,14 @@ class Worker:
     def faults(self) -> list[str]:
         now = time.monotonic()
         return [text for text, at in list(self._faults.values()) if now - at < FAULT_SHOWN_S]
+
+    def warnings(self) -> list[str]:
+        """What the checks of the keyframes have against them."""
+        text, at = self._news
+        return [*self._standing, *[text] * (time.monotonic() - at < FAULT_SHOWN_S)]
+
+    def drops(self) -> Counter[str]:
+        return self._intake.health.drops
 
     def stop(self) -> None:
         """With a map path, this maps what waits and saves."""
@@ -142,7 +153,28 @@ class Worker:
             self._autosave.disown()
         return mapper
 
+    def _open_intake(self) -> None:
+        self._intake = Intake(self.mapper, self._on_mapped, self._tell)
+        self._standing = self._intake.warnings()
+        self._news = "", -FAULT_SHOWN_S
+        self._wild_poses = 0
+
+    def _tell(self, text: str) -> None:
+        self._news = text, time.monotonic()
+
+    def _on_mapped(self, frame: Frame) -> None:
+        self.camera = frame.camera.with_area(self._settings.map.keyframe_pixels)
+        self.mapped_at, self._unflushed = time.monotonic(), True
+        self.changed()
+
+    def _note_checks(self) -> None:
+        self._standing = self._intake.problems() + self._intake.warnings()
+        if (count := self.drops()["wild_pose"]) > self._wild_poses:
+            self._wild_poses = count
+            self._tell(self._intake.health.explain("wild_pose"))
+
     def _start_over(self) -> None:
+        self._open_intake()
         self.backlog.clear()
         if self.segmenter:
             self.segmenter.abandon()
@@ -203,20 +235,22 @@ class Worker:
     def _do(self, job: Job, effort: float) -> None:
         decoded = job.decode()
         if job.kind == "jump":
-            self.mapper.interrupt()
+            self._intake.interrupt()
         elif isinstance(decoded, Frame):
-            self.mapper.add_frame(decoded, effort)
-            self.camera = decoded.camera.with_area(self._settings.map.keyframe_pixels)
-            self.effort, self.mapped_at, self._unflushed = effort, time.monotonic(), True
+            self.effort, self._unflushed = effort, True
+            self._intake.add_frame(decoded, effort)
         elif isinstance(decoded, Masks):
             self.mapper.add_masks(decoded)
         elif isinstance(decoded, Route):
-            self.mapper.correct_route(decoded)
+            self._intake.correct_route(decoded)
+        self._note_checks()
         self.changed()
 
     def _flush(self) -> None:
         if self._unflushed:
             self._unflushed = False
+            self._intake.pause()
+            self._note_checks()
             self.mapper.flush()
             self.changed()
 
@@ -256,6 +290,7 @@ class Worker:
     def _save_for_good(self) -> None:
         """Before the live map goes."""
         if self._autosave:
+            self._attempt("Mapping", self._intake.end_run)
             self._attempt("Mapping", self._flush)
             self._attempt("Saving", partial(self._save_if_due, now=True))
 

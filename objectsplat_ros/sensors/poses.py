@@ -30,6 +30,11 @@ def is_fixed(frame: str) -> bool:
     return any(frame_called(name, [frame]) for name in ("map", "world", "odom"))
 
 
+def is_odometry(frame: str, odom_frame: str) -> bool:
+    """Whether nothing localises the robot in a frame, which so ends when odometry restarts."""
+    return "odom" in frame or frame == frame_name(odom_frame)
+
+
 class PoseSource:
     def __init__(self, settings: InputSettings) -> None:
         self.tree = TransformTree(settings.max_pose_gap_s)

@@ -59,6 +59,10 @@ class InputSettings:
         "0.1 for units of 0.1 mm.",
         limits=(1e-6, 1e6),
     )
+    check_poses: bool = setting(
+        True, "Leave out keyframes whose images disagree with their poses or with a resumed map."
+    )
+    check_up: bool = setting(True, "Withhold the grid where the map frame's z seems not to be up.")
     max_pose_gap_s: float = setting(
         0.5, "Longest time between two poses to interpolate over.", limits=(0.001, 60.0)
     )

@@ -11,6 +11,7 @@ from objectsplat_ros.cli import main
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.storage.autosave import Autosave
+from objectsplat_ros.storage.map_file import MAGIC
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +45,12 @@ def test_an_interrupted_run_keeps_its_map_and_the_earlier_ones(
 ):
     earlier = [tmp_path / "map.osplat", tmp_path / "unfinished.osplat"]
     for path in earlier:
-        path.write_text("earlier")
+        path.write_bytes(MAGIC)
     at_keyframe(monkeypatch, 5, lambda: os.kill(os.getpid(), number))
     assert run_map(bag, tmp_path) == 130
     assert f"--resume {tmp_path / 'unfinished.1.osplat'}" in capsys.readouterr().out
     assert keyframes_in(tmp_path / "unfinished.1.osplat") == 6
-    assert [path.read_text() for path in earlier] == ["earlier"] * 2
+    assert [path.read_bytes() for path in earlier] == [MAGIC] * 2
 
 
 def test_a_run_that_fails_keeps_its_map(bag, tmp_path, monkeypatch):

@@ -183,7 +183,7 @@ def verdicts(capsys):
 def test_the_doctor_passes_a_good_bag_and_notices_an_absent_model(bag, tmp_path, capsys):
     model = f"objects.mask_model={tmp_path / 'absent'}"
     assert main(["doctor", str(bag), "--set", "input.use_depth=false", "--set", model]) == 0
-    subjects = ("device", "topics", "calibration", "transforms", "clocks", "parallax", "poses")
+    subjects = ("device", "topics", "transforms", "clocks", "parallax", "poses")
     assert verdicts(capsys) >= {("ok", subject) for subject in subjects} | {("warn", "model")}
 
 
@@ -195,14 +195,17 @@ def turning(time_s):
     ("pose_at", "seen_from", "late_s", "verdict"),
     [
         (turning, turning, 0, ("FAIL", "parallax")),
-        (lambda time_s: rec.map_from_base(0.8 - time_s), rec.map_from_base, 0, ("warn", "poses")),
+        (lambda time_s: rec.map_from_base(0.8 - time_s), rec.map_from_base, 0, ("FAIL", "mount")),
         (rec.map_from_base, rec.map_from_base, 900, ("FAIL", "transforms")),
     ],
     ids=["turning on the spot", "poses of another motion", "two clocks"],
 )
 def test_the_doctor_finds_faults(tmp_path, capsys, pose_at, seen_from, late_s, verdict):
-    events = drive(
-        depth=False, late_s=late_s, pose_at=lambda t: seen_from(t) @ rec.BASE_FROM_OPTICAL
+    events = rec.drive(
+        camera=scenes.CAMERA.resized(192, 144),
+        depth=False,
+        late_s=late_s,
+        pose_at=lambda t: seen_from(t) @ rec.BASE_FROM_OPTICAL,
     )
     events = rec.without(events, "/tf") + rec.tf(rec.pose_times(0.8), pose_at=pose_at)
     assert main(["doctor", str(rec.write_bag(tmp_path / "bag", events))]) == (verdict[0] == "FAIL")

@@ -1,0 +1,1 @@
+"""Checks of images, depth, calibration and poses against each other."""

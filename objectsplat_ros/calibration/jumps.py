@@ -1,0 +1,218 @@
+"""Tells a wild pose, which costs its own frame, from a jump that lasts."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from objectsplat_ros import rigid
+from objectsplat_ros.calibration.pair import Verdict
+from objectsplat_ros.calibration.shot import Jump, Shot
+from objectsplat_ros.sensors.messages import SECOND_NS, Unusable
+from objectsplat_ros.sensors.poses import is_odometry
+from objectsplat_ros.settings.tree import Settings
+
+LEAP_KEYFRAMES = 4  # a leap is this many keyframe spacings long, at the least
+LEAP_STRIDES = 1.5  # and this many of the recent steps
+LASTING = 3  # keyframes that go on from a leap before it is believed
+MAX_HELD = 12  # between slow poses, many images are interpolated with one wild pose
+WALK_M_S, MAX_SPEED_M_S = 1.0, 10.0
+STILL_DEG, SPIN_DEG = 0.3, 30.0
+OUTAGE_S = 3.0  # time enough for odometry to have restarted unseen
+
+Drop = Callable[[Unusable], None]
+
+
+class JumpFilter:
+    """A keyframe that follows on from the last passes at once. Any other waits for the next few."""
+
+    def __init__(self, settings: Settings, drop: Drop) -> None:
+        self.held: list[Shot] = []
+        self._drop = drop
+        self._least_leap_m = LEAP_KEYFRAMES * settings.map.keyframe_distance_m
+        self._odom_frame = settings.input.odom_frame
+        self._last: Shot | None = None
+        self._paces: deque[np.ndarray] = deque(maxlen=8)
+
+    def release(self, final: bool = False) -> list[Shot]:
+        """Those that are decided, each with its step. With `final`, no more will come."""
+        passed = []
+        while self.held:
+            waits = not final and not self._has_lasted()
+            if self._follows_on():
+                passed.append(self._pass())
+            elif count := self._wild_count(waits):
+                for shot in self.held[:count]:
+                    self._drop(_wild(shot, self._last or self.held[count]))
+                del self.held[:count]
+            elif waits:
+                break
+            else:
+                self.held[0].jump = self._jump()
+                passed.append(self._pass())
+        return passed
+
+    def release_lone_first(self) -> list[Shot]:
+        """A camera that stands still is mapped, though nothing has confirmed its pose."""
+        return [self._pass()] if self._last is None and len(self.held) == 1 else []
+
+    def _pass(self) -> Shot:
+        shot = self.held.pop(0)
+        if self._last:
+            shot.step = shot.after(self._last)
+            self._paces.append(_pace(self._last, shot))
+        self._last = shot
+        return shot
+
+    def _usual_pace(self) -> np.ndarray:
+        """Metres and m/s that two recent steps have reached, as one alone may be a jump."""
+        past = np.sort([np.zeros(2), np.zeros(2), *self._paces], axis=0)[-2]
+        newest = [_pace(*step) for step in pairwise(self.held[-LASTING:])]
+        if len(newest) < 2 or (coming := np.min(newest, axis=0))[1] > MAX_SPEED_M_S:
+            return past
+        return np.maximum(past, coming)
+
+    def _leap_m(self) -> float:
+        return max(self._least_leap_m, LEAP_STRIDES * float(self._usual_pace()[0]))
+
+    def _leaps(self, earlier: Shot, later: Shot) -> np.ndarray:
+        """[2] in the odom frame and in the map frame."""
+        return _apart_m(earlier, later) > self._leap_m()
+
+    def _follows_on(self) -> bool:
+        if self._last is None:
+            return len(self.held) > 1 and self._is_smooth(*self.held[:2])
+        return self._is_smooth(self._last, self.held[0])
+
+    def _is_smooth(self, earlier: Shot, later: Shot) -> bool:
+        doubted = later.after(earlier).verdict is Verdict.DISAGREES
+        return not doubted and not self._leaps(earlier, later).any()
+
+    def _has_lasted(self) -> bool:
+        newest = self.held[-LASTING:]
+        steady = len(newest) == LASTING and not any(self._leaps(*s).any() for s in pairwise(newest))
+        return steady or len(self.held) >= MAX_HELD
+
+    def _wild_count(self, waits: bool) -> int:
+        """How many of the waiting keyframes, from the first on, have wild poses."""
+        (first, *others), last = self.held, self._last
+        if last is None:
+            if waits or not others or not all(self._is_smooth(*s) for s in pairwise(others[:2])):
+                return 0
+            far = _apart_m(first, others[0]).max() > self._least_leap_m
+            return int(far and self._is_false(first, others[0]))
+        for count, back in enumerate(others, 1):
+            if self._is_detour(last, self.held[:count], back):
+                return count
+        if waits or others:
+            return 0
+        # Nothing will confirm the last pose of a recording.
+        return int(self._leaps(last, first)[0] and self._is_false(last, first))
+
+    def _is_detour(self, start: Shot, away: Sequence[Shot], back: Shot) -> bool:
+        leap_m = self._leap_m()
+        if _apart_m(start, back).max() > (len(away) + 1) * max(leap_m, 2 * self._least_leap_m):
+            return False
+        sides = away[0].after(start), back.after(away[-1])
+        agreeing = [side for side in sides if side.verdict is Verdict.AGREES]
+        doubted = any(side.verdict is Verdict.DISAGREES for side in sides)
+        if doubted and not agreeing and back.after(start).verdict is Verdict.AGREES:
+            return True
+        off_odom_m, off_map_m = np.min([_off_course_m(start, shot, back) for shot in away], axis=0)
+        limit_m = max(self._least_leap_m, 0.8 * leap_m, 0.6 * _apart_m(start, back)[0])
+        if off_map_m > off_odom_m + limit_m:
+            return True  # of the localiser
+        if any(side.is_measured for side in sides):
+            return False
+        if len(away) > 1 and not self._is_false(start, away[0]):
+            return False
+        return bool(off_odom_m > limit_m * (2 if len(agreeing) == 2 else 1))
+
+    def _is_false(self, earlier: Shot, later: Shot) -> bool:
+        """Whether a leap is more than a gap between keyframes."""
+        step = later.after(earlier)
+        in_odom_m, in_map_m = _apart_m(earlier, later)
+        if step.verdict is Verdict.DISAGREES or in_map_m > in_odom_m + self._least_leap_m:
+            return True
+        if step.is_measured:
+            return False
+        # Without depth any length of step agrees, but so long a one leaves few corners alike.
+        if step.verdict is Verdict.AGREES and (
+            in_odom_m > 3 * self._leap_m() or np.median(step.matches.flow_deg()) < STILL_DEG
+        ):
+            return True
+        reach_m = max(WALK_M_S, 2 * self._usual_pace()[1]) * _seconds(earlier, later)
+        return bool(in_odom_m > self._least_leap_m + reach_m)
+
+    def _jump(self) -> Jump | None:
+        """None where the localiser jumps or makes up for it, and for a short gap in keyframes."""
+        last, shot = self._last, self.held[0]
+        if last is None or (step := shot.after(last)).is_measured:
+            return None
+        distance_m = _apart_m(last, shot)[1]
+        turn_deg = _turn_deg(last, shot)
+        spun = (
+            turn_deg > SPIN_DEG
+            and step.verdict is Verdict.DISAGREES
+            and all(later.after(shot).verdict is Verdict.AGREES for later in self.held[1:2])
+        )
+        if not (spun or self._leaps(last, shot).all()):
+            return None
+        in_odometry = is_odometry(shot.frame.map_frame, self._odom_frame)
+        if not (spun or in_odometry) and distance_m < 3 * self._least_leap_m:
+            return Jump()  # as SLAM closes a loop
+        text = (
+            f"The pose in '{shot.frame.map_frame}' jumps {distance_m:.3g} m and {turn_deg:.0f} "
+            f"degrees at {_time(shot)}"
+        )
+        is_false = self._is_false(last, shot)
+        home_m, home_rad = rigid.separation(shot.odom_from_base, np.eye(4))
+        unturned = np.degrees(home_rad) < SPIN_DEG or shot.frame.base_from_camera is None
+        if (
+            home_m < self._leap_m()
+            and unturned
+            and (is_false or step.verdict is not Verdict.AGREES)
+        ):
+            return Jump(f"{text}, to the origin: odometry has been reset.", to_origin=True)
+        if is_false:
+            return Jump(f"{text}, more than the camera has moved.")
+        return Jump() if _seconds(last, shot) > OUTAGE_S else None
+
+
+def _wild(shot: Shot, neighbour: Shot) -> Unusable:
+    return Unusable(
+        "wild_pose",
+        f"The pose at {_time(shot)} is {_apart_m(neighbour, shot).max():.3g} m and "
+        f"{_turn_deg(neighbour, shot):.0f} degrees from those around it, so its image is left "
+        "out. Check the source of the poses.",
+    )
+
+
+def _apart_m(first: Shot, second: Shot) -> np.ndarray:
+    return np.linalg.norm(first.positions - second.positions, axis=1)
+
+
+def _turn_deg(first: Shot, second: Shot) -> float:
+    _, angle = rigid.separation(first.frame.map_from_camera, second.frame.map_from_camera)
+    return float(np.degrees(angle))
+
+
+def _pace(earlier: Shot, later: Shot) -> np.ndarray:
+    """A step's metres, and metres a second."""
+    return _apart_m(earlier, later)[0] / np.array([1, _seconds(earlier, later)])
+
+
+def _off_course_m(start: Shot, shot: Shot, end: Shot) -> np.ndarray:
+    """[2] distances from the straight way between two others."""
+    way, offset = end.positions - start.positions, shot.positions - start.positions
+    share = ((offset * way).sum(1) / ((way**2).sum(1) + 1e-12)).clip(0, 1)
+    return np.linalg.norm(offset - share[:, None] * way, axis=1)
+
+
+def _seconds(earlier: Shot, later: Shot) -> float:
+    return max(later.frame.stamp_ns - earlier.frame.stamp_ns, 1) / SECOND_NS
+
+
+def _time(shot: Shot) -> str:
+    return f"stamp {shot.frame.stamp_ns / SECOND_NS:.2f}"

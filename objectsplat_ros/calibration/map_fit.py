@@ -1,0 +1,140 @@
+"""After a resume or a jump: whether what the camera sees fits the map, before it may change it."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from objectsplat_ros import rigid
+from objectsplat_ros.atlas.atlas import Atlas
+from objectsplat_ros.atlas.keyframe_store import Entry
+from objectsplat_ros.atlas.placement import LEVER_VOXELS
+from objectsplat_ros.atlas.poses import gap_m
+from objectsplat_ros.calibration.jumps import Drop
+from objectsplat_ros.calibration.pair import Verdict, compare_visits
+from objectsplat_ros.calibration.shot import Shot
+from objectsplat_ros.calibration.up import flat_normals
+from objectsplat_ros.calibration.view import View
+from objectsplat_ros.sensors.messages import Unusable
+
+NEAREST, FURTHER = 3, 3  # old keyframes that each new one is compared with
+SAME_VIEW, SHARED_VIEW = 0.4, 1.2  # between two poses, in radians plus shares of the range
+SAME_PICTURE = 60  # matches that show one place, and not two that are alike
+SURE_DEPTH = 0.1  # stereo's expected error, as a share of the depth
+PATIENCE = 8  # keyframes that wait for a fit even where none is required
+MAX_HELD = 24
+
+
+class MapFit:
+    """Lives until the first fit. Where none is required, new ground is mapped without one."""
+
+    def __init__(self, atlas: Atlas, required: bool, occasion: str, drop: Drop) -> None:
+        self.held: list[Shot] = []
+        self.fits = False
+        self._atlas, self._required, self._occasion, self._drop = atlas, required, occasion, drop
+        self._old = [entry for entry in atlas.keyframes.entries.values() if entry.measured]
+        self._poses = np.array([entry.world_from_camera for entry in self._old])
+        self._view_of = lru_cache(maxsize=32)(self._load_view)
+        self._seen = 0
+        self._contradicted = False
+
+    @property
+    def problem(self) -> str:
+        """Empty unless keyframes are being kept back."""
+        if not self._required or self.fits:
+            return ""
+        frame = f"'{self._atlas.map_frame}'"
+        finding = "does not fit the map" if self._contradicted else "is not yet found in the map"
+        return (
+            f"{self._occasion} What the camera sees {finding}, so none of it is fused. Odometry "
+            f"may have restarted, or the robot is not localised in {frame}. Localise it and look "
+            "at a mapped place, or start a new map."
+        )
+
+    def add(self, shot: Shot) -> list[Shot]:
+        """The keyframes that may now be mapped."""
+        self._seen += 1
+        verdict = self._judge(shot)
+        # Those from before the localiser found its place were somewhere else.
+        while self.held and self._required and not self._placed_alike(self.held[0], shot):
+            self._refuse(1)
+        self.held.append(shot)
+        self.fits = verdict is Verdict.AGREES
+        if verdict is Verdict.DISAGREES:
+            self._required = self._contradicted = True
+            self._refuse(len(self.held))
+        if self.fits or (not self._required and self._seen >= PATIENCE):
+            return self._release()
+        self._refuse(len(self.held) - MAX_HELD)
+        return []
+
+    def flush(self, final: bool) -> list[Shot]:
+        if not self._required:
+            return self._release()
+        self._refuse(len(self.held) * final)
+        return []
+
+    def _release(self) -> list[Shot]:
+        passed, self.held = self.held, []
+        return passed
+
+    def _refuse(self, count: int) -> None:
+        for _ in range(count):
+            del self.held[0]
+            self._drop(Unusable("misfit", self.problem))
+
+    def _placed_alike(self, earlier: Shot, shot: Shot) -> bool:
+        as_then = earlier.frame.map_from_odom @ shot.frame.odom_from_camera
+        jump_m = self._atlas.settings.map.jump_m
+        return bool(gap_m(as_then, shot.frame.map_from_camera, 4 * jump_m) < 2 * jump_m)
+
+    def _judge(self, shot: Shot) -> Verdict:
+        # Corners look alike only at one scale, and the map may hold smaller images.
+        frame, stored = shot.frame, self._old[-1].camera
+        area = stored.width * stored.height
+        view = View.of(frame.camera, frame.color, frame.depth_m, frame.ignore, area)
+        settings, depth_m = self._atlas.settings.map, view.depth_m
+        pose = self._atlas.placement.to_world(shot.frame.map_from_camera)
+        range_m = LEVER_VOXELS * settings.voxel_m
+        if depth_m is not None and depth_m.any():
+            range_m = float(np.median(depth_m[depth_m > 0]))
+        gaps = gap_m(self._poses, pose, range_m) / range_m
+        plausible = against = unfamiliar = 0
+        for index in self._candidates(gaps, pose):
+            entry = self._old[index]
+            if entry.number not in self._atlas.keyframes.entries:  # retired since
+                continue
+            motion = rigid.invert(pose) @ entry.world_from_camera
+            pair = compare_visits(self._view_of(entry), view, motion, 2 * settings.jump_m)
+            if pair.verdict is Verdict.AGREES:
+                return Verdict.AGREES
+            if pair.verdict is Verdict.DISAGREES:
+                against += gaps[index] < SHARED_VIEW or len(pair.matches) >= SAME_PICTURE
+            elif pair.verdict is Verdict.PLAUSIBLE:
+                plausible += 1
+                if gaps[index] < SAME_VIEW and not against and _pins_the_pose(view):
+                    return Verdict.AGREES
+            else:
+                unfamiliar += gaps[index] < SAME_VIEW
+        self._required |= unfamiliar > plausible
+        return Verdict.DISAGREES if against > plausible else Verdict.UNKNOWN
+
+    def _candidates(self, gaps: np.ndarray, pose: np.ndarray) -> list[int]:
+        """The nearest, and in turn the others that face the same way within range."""
+        distances_m = np.linalg.norm(self._poses[:, :3, 3] - pose[:3, 3], axis=1)
+        alike = self._poses[:, :3, 2] @ pose[:3, 2] > 0.5
+        alike &= distances_m < self._atlas.settings.map.max_range_m
+        ranked = np.flatnonzero(alike)[np.argsort(gaps[alike])].tolist()
+        stride = len(ranked) // FURTHER + 1
+        return [*ranked[:NEAREST], *ranked[NEAREST + self._seen % stride :: stride]]
+
+    def _load_view(self, entry: Entry) -> View:
+        keyframe = self._atlas.keyframes.load(entry)
+        assert keyframe.depth_m is not None and keyframe.sigma_m is not None
+        sure_m = keyframe.depth_m * (keyframe.sigma_m < SURE_DEPTH * keyframe.depth_m)
+        return View.of(keyframe.camera, keyframe.color, sure_m, ~keyframe.usable)
+
+
+def _pins_the_pose(view: View) -> bool:
+    """Whether surfaces face three ways, so that no slide leaves their depth the same."""
+    normals = flat_normals(view, 200)
+    return len(normals) > 20 and np.linalg.eigvalsh(normals.T @ normals / len(normals))[0] > 0.08

@@ -1,0 +1,178 @@
+"""Two views, and whether they show the motion that their poses claim."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import cv2
+import numpy as np
+
+from objectsplat_ros import rigid
+from objectsplat_ros.calibration.view import View, match
+
+MIN_MATCHES = 12
+MIN_COHERENT = 20  # matches that fit one motion, before they may speak against a pose
+MAX_ERROR_DEG = 30.0
+NEAREST_M = 0.05
+MIN_OVERLAP = 0.15  # of a depth image
+# Measured on hand-held cameras with blur, a rolling shutter and rough poses: nine steps in ten
+# are within 1.5 degrees, and the rest are the fast ones.
+TOLERANCE_DEG, MOTION_SHARE = 1.5, 0.15
+DEPTH_SHARE = 0.08
+
+
+class Verdict(Enum):
+    AGREES = "agrees"
+    PLAUSIBLE = "plausible"  # by depth alone, which a slide along a wall would pass too
+    UNKNOWN = "unknown"
+    DISAGREES = "disagrees"
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Corners seen twice. Any leading axes are pairs of views."""
+
+    before: np.ndarray  # [..., N, 3] rays with z = 1
+    after: np.ndarray  # [..., N, 3]
+    depth_m: np.ndarray  # [..., N] in the first view; 0 = unknown
+
+    @classmethod
+    def between(cls, first: View, second: View) -> "Matches":
+        ours, theirs = match(first, second)
+        # Depth makes a match a much sharper test, so those without are kept only in need.
+        if (measured := first.corner_depth_m[ours] > 0).sum() >= MIN_COHERENT:
+            ours, theirs = ours[measured], theirs[measured]
+        return cls(first.rays[ours], second.rays[theirs], first.corner_depth_m[ours])
+
+    def __len__(self) -> int:
+        return len(self.depth_m)
+
+    @property
+    def have_depth(self) -> bool:
+        return len(self) > 0 and bool(np.mean(self.depth_m > 0) > 0.5)
+
+    def triangulate(self, second_from_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Inverse depth, measured or else the best, and each one's error in the image plane."""
+        turned = self.before @ np.swapaxes(second_from_first[..., :3, :3], -1, -2)
+        shift, seen = second_from_first[..., None, :3, 3], self.after[..., :2]
+        at_infinity, by_nearness = (v[..., :2] - seen * v[..., 2:] for v in (turned, shift))
+        best = -(at_infinity * by_nearness).sum(-1) / ((by_nearness**2).sum(-1) + 1e-18)
+        measured = 1 / self.depth_m.clip(1e-6)
+        nearness = np.where(self.depth_m > 0, measured, best.clip(0, 1 / NEAREST_M))
+        ahead = (turned[..., 2] + nearness * shift[..., 2]).clip(1e-6)
+        return nearness, np.linalg.norm(
+            at_infinity + nearness[..., None] * by_nearness, axis=-1
+        ) / ahead
+
+    def errors_deg(self, second_from_first: np.ndarray) -> np.ndarray:
+        """How far each corner is from where the motion puts it."""
+        return self.as_degrees(self.triangulate(second_from_first)[1])
+
+    def as_degrees(self, in_plane: np.ndarray) -> np.ndarray:
+        return np.minimum(np.degrees(in_plane / np.linalg.norm(self.after, axis=-1)), MAX_ERROR_DEG)
+
+    def flow_deg(self) -> np.ndarray:
+        return np.degrees(np.linalg.norm(self.after - self.before, axis=-1))
+
+    def coherent(self, focal_px: float) -> bool:
+        """Whether most fit some one motion, as false matches do not."""
+        if len(self) < MIN_COHERENT:
+            return False
+        before, after = self.before[:, :2] * focal_px, self.after[:, :2] * focal_px
+        _, fitting = cv2.findFundamentalMat(before, after, cv2.FM_RANSAC, 1.5, 0.99, 200)
+        return fitting is not None and fitting.sum() >= max(MIN_COHERENT, 0.6 * len(self))
+
+    def offset_m(self, second_from_first: np.ndarray, focal_px: float) -> float | None:
+        """How far the motion puts the corners from where the images do, if those can tell."""
+        measured = self.depth_m > 0
+        if measured.sum() < MIN_MATCHES:
+            return None
+        points = (self.before * self.depth_m[:, None])[measured]
+        pixels, lens = self.after[measured, :2] * focal_px, np.diag([focal_px, focal_px, 1])
+        found, turn, shift, fitting = cv2.solvePnPRansac(
+            points, pixels, lens, np.zeros(5), reprojectionError=3
+        )
+        if not found or len(fitting) < max(MIN_MATCHES, len(points) / 3):
+            return None
+        points = points[fitting.ravel()]
+        shown = points @ cv2.Rodrigues(turn)[0].T + shift.T
+        offsets = rigid.apply(second_from_first, points) - shown
+        return float(np.median(np.linalg.norm(offsets, axis=1)))
+
+
+@dataclass(frozen=True)
+class Pair:
+    second_from_first: np.ndarray
+    matches: Matches
+    verdict: Verdict
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the step's length is confirmed as well as its direction."""
+        return self.verdict is Verdict.AGREES and self.matches.have_depth
+
+
+def compare(first: View, second: View, second_from_first: np.ndarray) -> Pair:
+    """For neighbouring keyframes."""
+    matches = Matches.between(first, second)
+    verdict = _by_corners(matches, second_from_first, first.camera.fx)
+    if verdict is Verdict.UNKNOWN:
+        verdict = _by_depth(first, second, second_from_first, 0.0)
+    return Pair(second_from_first, matches, verdict)
+
+
+def compare_visits(first: View, second: View, motion: np.ndarray, slack_m: float) -> Pair:
+    """For a view with depth and one of a later visit, which may be `slack_m` off."""
+    matches = Matches.between(first, second)
+    offset_m = matches.offset_m(motion, second.camera.fx)
+    if offset_m is None:
+        return Pair(motion, matches, _by_depth(first, second, motion, slack_m))
+    return Pair(motion, matches, Verdict.AGREES if offset_m < slack_m else Verdict.DISAGREES)
+
+
+def _by_corners(matches: Matches, motion: np.ndarray, focal_px: float) -> Verdict:
+    """Something that moves, or a repeating carpet, may hold most matches: a third is enough."""
+    if len(matches) < MIN_MATCHES:
+        return Verdict.UNKNOWN
+    tolerance_deg = TOLERANCE_DEG + MOTION_SHARE * np.median(matches.flow_deg())
+    fitting = int((matches.errors_deg(motion) < tolerance_deg).sum())
+    if fitting >= max(MIN_MATCHES, len(matches) / 3):
+        return Verdict.AGREES
+    if fitting < len(matches) / 6 and matches.coherent(focal_px):
+        return Verdict.DISAGREES
+    return Verdict.UNKNOWN
+
+
+def _by_depth(first: View, second: View, second_from_first: np.ndarray, slack_m: float) -> Verdict:
+    """Surface may be hidden from the other view, but must not be where that saw empty space."""
+    if first.depth_m is None or second.depth_m is None:
+        return Verdict.UNKNOWN
+    (on, through), (_, through_back) = (
+        _lands(first, second, second_from_first, slack_m),
+        _lands(second, first, rigid.invert(second_from_first), slack_m),
+    )
+    if max(through, through_back) > 1 / 3:
+        return Verdict.DISAGREES
+    return Verdict.PLAUSIBLE if on > 2 / 3 else Verdict.UNKNOWN
+
+
+def _lands(
+    source: View, target: View, target_from_source: np.ndarray, slack_m: float
+) -> tuple[float, float]:
+    """The shares of the points in view that are on the target's surface, and in front of it."""
+    assert target.depth_m is not None
+    if np.abs(target_from_source).max() > 1e6:
+        return 0.0, 0.0
+    points = source.points()
+    points = rigid.apply(target_from_source, points[points[..., 2] > 0])
+    row, column, seen = target.depth_camera.project(points.clip(-1e3, 1e3))
+    seen &= target.depth_m[row, column] > 0
+    if seen.sum() < MIN_OVERLAP * target.depth_m.size:
+        return 0.0, 0.0
+    row, column, depth_m = row[seen], column[seen], points[seen, 2]
+    # A pixel either way, as depth changes fast at edges and on a floor seen at a grazing angle.
+    around = np.ones((3, 3), np.uint8)
+    nearest_m = cv2.erode(np.where(target.depth_m > 0, target.depth_m, np.inf), around)
+    margin_m = DEPTH_SHARE * depth_m + slack_m
+    through = depth_m + margin_m < nearest_m[row, column]
+    hidden = depth_m - margin_m > cv2.dilate(target.depth_m, around)[row, column]
+    return float(np.mean(~through & ~hidden)), float(through.mean())

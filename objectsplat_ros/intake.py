@@ -1,0 +1,161 @@
+"""The way into the mapper for frames from outside: only those that pass the checks get there."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from objectsplat_ros.calibration.check import KeyframeCheck
+from objectsplat_ros.calibration.consistency import WINDOW
+from objectsplat_ros.calibration.map_fit import MapFit
+from objectsplat_ros.calibration.shot import Jump, Shot
+from objectsplat_ros.calibration.up import UpCheck
+from objectsplat_ros.frames import Frame, Route
+from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.sensors.messages import Unusable
+from objectsplat_ros.sensors.poses import is_odometry
+
+
+class Intake:
+    """`on_mapped` gets each frame once the mapper has, which may be a few frames late."""
+
+    def __init__(
+        self, mapper: Mapper, on_mapped: Callable[[Frame], None], warn: Callable[[str], object]
+    ) -> None:
+        self._check = KeyframeCheck(mapper.settings)
+        self.health = self._check.health
+        self._mapper, self._on_mapped, self._warn = mapper, on_mapped, warn
+        self._settings = mapper.settings.input
+        self._up = UpCheck()
+        self._fit: MapFit | None = None
+        self._routes: list[Route] = []
+        self._effort = 1.0
+        self._mapped = 0
+        self._is_new = self._only_zero_poses = not mapper.keyframes.entries
+        self._out_of_reach = ""
+        self.seconds = 0.0  # spent on comparing keyframes
+        self._doubt_place("A map is resumed.", required=self._is_odometry())
+
+    def add_frame(self, frame: Frame, effort: float = 1.0) -> None:
+        self._mapper.placement.check_frame_name(frame)
+        self._effort = effort
+        self._take(lambda: self._check.add(frame))
+
+    def correct_route(self, route: Route) -> None:
+        """A route waits for the frames that it covers. A newer one never delays the oldest."""
+        self._routes[1:] = [route]
+        self._follow_routes()
+
+    def pause(self) -> None:
+        """Map what waits only because later frames have not come."""
+        self._take(self._check.pause)
+        if self._fit:
+            self._map(self._fit.flush(final=False))
+
+    def end_run(self) -> None:
+        """Decide on every frame that waits."""
+        self._take(self._check.end_run)
+        if self._fit:
+            self._map(self._fit.flush(final=True))
+
+    def interrupt(self) -> None:
+        """The next frame's odometry and clock may have restarted."""
+        self.end_run()
+        self._mapper.interrupt()
+        self._doubt_place("Time has jumped back.", required=self._is_odometry())
+
+    def problems(self) -> list[str]:
+        """Why frames are being kept from the map just now."""
+        fault = self._check.consistency.fault
+        fit = self._fit.problem if self._fit else ""
+        return [text for text in (fault and fault.text, fit, self._out_of_reach) if text]
+
+    def warnings(self) -> list[str]:
+        """Doubts that mapping goes on in spite of."""
+        suspicion = self._check.consistency.suspicion if self._mapped else None
+        return [text for text in (suspicion and suspicion.text, self._mapper.why_no_grid) if text]
+
+    def _take(self, check: Callable[[], list[Shot]]) -> None:
+        started_s = time.perf_counter()
+        shots = check()
+        self.seconds += time.perf_counter() - started_s
+        for shot in shots:
+            self._undo_false_start(shot)
+            if shot.jump:
+                self._follow_jump(shot.jump)
+            if self._within_reach(shot):
+                self._map(self._fit.add(shot) if self._fit else [shot])
+            if self._fit and self._fit.fits:
+                self._fit = None
+        self._doubt_earlier_frames()
+        self._follow_routes()
+
+    def _map(self, shots: list[Shot]) -> None:
+        for shot in shots:
+            self._mapper.add_frame(shot.frame, self._effort)
+            self._mapped += 1
+            self._only_zero_poses &= np.allclose(shot.odom_from_base, np.eye(4), atol=1e-6)
+            if self._settings.check_up:
+                self._up.add(shot)
+                # A verdict from an earlier run stands until this one has shown otherwise.
+                if self._up.fault or self._up.grounds or self._is_new:
+                    self._mapper.placement.doubts["up"] = self._up.fault
+            self._on_mapped(shot.frame)
+        self._follow_routes()
+
+    def _follow_routes(self) -> None:
+        held = (self._fit.held if self._fit else []) + self._check.held
+        while self._routes and not (
+            held and any(self._routes[0].stamps_ns >= held[0].frame.stamp_ns)
+        ):
+            self._mapper.correct_route(self._routes.pop(0))
+
+    def _follow_jump(self, jump: Jump) -> None:
+        doubtful = jump.to_origin or self._is_odometry()
+        if jump.text:
+            self._warn(jump.text + " It lasts, so it is followed as a correction." * (not doubtful))
+        if doubtful:
+            if self._fit:
+                self._map(self._fit.flush(final=True))
+            if jump.text:
+                self._mapper.interrupt()
+            self._doubt_place(jump.text or "Poses have had a gap.", required=jump.to_origin)
+
+    def _undo_false_start(self, shot: Shot) -> None:
+        """A lone first pose, or zeros until a fix, must not decide where the map is."""
+        if self._is_new and (self._mapped == 1 or (self._mapped and self._only_zero_poses)):
+            reach = self._mapper.placement.beyond_reach(shot.frame.map_from_camera)
+            if reach or (shot.jump and shot.jump.text):
+                self._warn(
+                    "The first pose was far from all later ones, so its images are left out."
+                )
+                self._mapper.reset()
+                self._up, self._mapped, shot.jump = UpCheck(), 0, None
+
+    def _is_odometry(self) -> bool:
+        return is_odometry(self._mapper.map_frame, self._settings.odom_frame)
+
+    def _doubt_place(self, occasion: str, required: bool) -> None:
+        """A fit is `required` where odometry has, or may have, started again."""
+        measured = any(entry.measured for entry in self._mapper.keyframes.entries.values())
+        if measured and self._settings.check_poses:
+            required |= bool(self._fit and self._fit.problem)
+            self._fit = MapFit(self._mapper, required, occasion, self._check.drop)
+
+    def _within_reach(self, shot: Shot) -> bool:
+        self._out_of_reach = self._mapper.placement.beyond_reach(shot.frame.map_from_camera)
+        if self._out_of_reach:
+            self._check.drop(Unusable("out_of_reach", self._out_of_reach))
+        return not self._out_of_reach
+
+    def _doubt_earlier_frames(self) -> None:
+        """A lens or mount was as wrong before the motion showed it. Wheels may begin to slip."""
+        if self._is_new and self._mapped:
+            fault = self._check.consistency.fault
+            constant = ("calibration", "mount", *["scale"] * (self._mapped < 2 * WINDOW))
+            self._mapper.placement.doubts["poses"] = (
+                f"There is no occupancy grid, as keyframes were mapped before a fault of the "
+                f"{fault.subject} showed."
+                if fault and fault.subject in constant
+                else ""
+            )

@@ -1,0 +1,144 @@
+"""Which keyframes the running check lets through, and what it says of the others."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import recordings as rec
+from support import wandering as w
+
+from objectsplat_ros import rigid
+from objectsplat_ros.calibration.check import KeyframeCheck
+from objectsplat_ros.calibration.up import UpCheck
+from objectsplat_ros.sensors.poses import BODY_FROM_OPTICAL
+from objectsplat_ros.settings.load import load_settings
+
+with_and_without_depth = pytest.mark.parametrize("depth", [True, False], ids=["depth", "colour"])
+
+
+def checked(frames, **overrides):
+    check = KeyframeCheck(load_settings(overrides=overrides))
+    passed = [shot for frame in frames for shot in check.add(frame)]
+    return passed + check.end_run(), check.health
+
+
+def stamps(frames):
+    return [each.stamp_ns for each in frames]
+
+
+def assert_untroubled(frames):
+    passed, health = checked(frames)
+    assert stamps(shot.frame for shot in passed) == stamps(frames) and not health.drops
+    assert not any(shot.jump and shot.jump.text for shot in passed)
+
+
+@with_and_without_depth
+def test_true_poses_lose_no_keyframe(depth):
+    assert_untroubled(w.frames(depth))
+    assert_untroubled(w.moved(w.frames(depth), rec.shift(412e3, 5612e3, 300, yaw=2)))
+
+
+@with_and_without_depth
+def test_rough_poses_and_slightly_late_stamps_are_no_fault(depth):
+    noise = np.random.default_rng(0).normal
+
+    def rough(time_s):
+        shake = rec.shift(*noise(0, 0.005, 3)) @ w.turn(*noise(0, 0.3, 3))
+        return w.world_from_camera(time_s + 0.03) @ shake
+
+    assert_untroubled(w.frames(depth, pose_at=rough))
+
+
+def test_blank_images_and_a_gap_in_the_recording_are_no_fault():
+    frames = w.frames()
+    assert_untroubled([replace(each, color=each.color * 0) for each in frames])
+    assert_untroubled(frames[:4] + frames[9:])
+
+
+def inverted(time_s):
+    return rigid.invert(w.world_from_base(time_s)) @ rec.BASE_FROM_OPTICAL
+
+
+def late(time_s):
+    return w.world_from_camera(time_s + 0.4)
+
+
+FAULTS = {
+    "body axes": (lambda d: w.remounted(w.frames(d), BODY_FROM_OPTICAL.T), "camera_axes to body"),
+    "pitched mount": (lambda d: w.remounted(w.frames(d), w.turn(roll=25)), "mostly in pitch"),
+    "upside down": (lambda d: w.remounted(w.frames(d), w.turn(yaw=180)), "mostly in roll"),
+    "half the size": (lambda d: w.zoomed(w.frames(d), 0.5, 0.5), "multiply K and P by 2"),
+    "twice the size": (lambda d: w.zoomed(w.frames(d), 2, 2), "suits another size"),
+    "focal length": (lambda d: w.zoomed(w.frames(d), 0.6), "focal length were 1."),
+    "inverted": (lambda d: w.frames(d, pose_at=inverted), "poses are inverted"),
+    "clock": (lambda d: w.frames(d, pose_at=late), "input.time_offset_s to -0."),
+}
+
+
+@with_and_without_depth
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_lasting_fault_is_named_and_nothing_passes(name, depth):
+    flawed, advice = FAULTS[name]
+    passed, health = checked(flawed(depth))
+    assert not passed and advice in health.explain("inconsistent")
+
+
+@pytest.mark.parametrize(
+    ("flaw", "factor", "advice"),
+    [
+        (w.deepened, 10, "depth_scale to 0.1."),
+        (w.deepened, 0.001, "depth_scale to 1e+03."),
+        (w.travelling, 2, "depth_scale to 2."),
+        (w.travelling, 1000, "not in metres"),
+    ],
+)
+def test_depth_and_poses_of_different_scales_are_named(flaw, factor, advice):
+    passed, health = checked(flaw(w.frames(), factor))
+    assert not passed and advice in health.explain("inconsistent")
+
+
+def test_the_check_can_be_switched_off():
+    passed, _ = checked(w.deepened(w.frames(), 10), **{"input.check_poses": False})
+    assert len(passed) == w.COUNT
+
+
+@with_and_without_depth
+@pytest.mark.parametrize("off_m", [1, 2000, 4e27])
+@pytest.mark.parametrize("index", [0, 1, 7, w.COUNT - 1])
+def test_a_wild_pose_costs_its_own_frame(index, off_m, depth):
+    frames = w.moved(w.frames(depth), rec.shift(y=-off_m), slice(index, index + 1))
+    passed, health = checked(frames)
+    del frames[index]
+    assert stamps(shot.frame for shot in passed) == stamps(frames)
+    assert health.drops == {"wild_pose": 1}
+
+
+@with_and_without_depth
+def test_a_lasting_jump_is_followed_and_told(depth):
+    passed, health = checked(w.moved(w.frames(depth), rec.shift(20), slice(7, None)))
+    assert len(passed) == w.COUNT and not health.drops
+    assert [index for index, shot in enumerate(passed) if shot.jump] == [7]
+    assert "jumps 20" in passed[7].jump.text and not passed[7].jump.to_origin
+
+
+def up_of(frames):
+    up = UpCheck()
+    for shot in checked(frames)[0]:
+        up.add(shot)
+    return up
+
+
+@with_and_without_depth
+@pytest.mark.parametrize("has_base", [True, False])
+@pytest.mark.parametrize(
+    ("turn", "fault"),
+    [((0, 0, 70), ""), ((180, 0, 90), "z points down"), ((-90, 0, 0), "up is along +y")],
+)
+def test_a_world_whose_z_is_not_up_is_told(turn, fault, has_base, depth):
+    frames = w.moved(w.frames(depth), w.turn(*turn))
+    up = up_of(frames if has_base else [replace(f, base_from_camera=None) for f in frames])
+    assert fault in up.fault and bool(fault) == bool(up.fault)
+
+
+def test_a_tilted_world_is_told():
+    assert "tilted by 2" in up_of(w.moved(w.frames(), w.turn(roll=22))).fault
