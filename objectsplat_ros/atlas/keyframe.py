@@ -24,3 +24,5 @@ class Keyframe:
     far_m: float = 0.0  # how far it was fused in its own run, whose range may have been longer
     log_gain: float = 0.0  # exposure: the image is the map's colour times exp(log_gain)
     ids: np.ndarray | None = None  # [H, W] uint32 map ids of its masks, once they are matched
+    base_from_camera: np.ndarray | None = None  # where the robot's base is, if TF has one
+    level: np.ndarray | None = None  # [H, W] bool: stereo matched level ground at these pixels

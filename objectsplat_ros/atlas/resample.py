@@ -26,6 +26,7 @@ def make_keyframe(
     keyframe = Keyframe(
         number, frame.stamp_ns, camera, color, usable, frame.odom_from_camera, world_from_camera
     )
+    keyframe.base_from_camera = frame.base_from_camera
     if frame.depth_m is not None:
         measured = frame.depth_m if frame.ignore is None else frame.depth_m * ~frame.ignore
         depth_m = resize_depth(measured, size) * usable

@@ -55,6 +55,31 @@ def grey_of(keyframe: Keyframe) -> np.ndarray:
     return (keyframe.color @ np.array([0.3, 0.5, 0.2], np.float32) - 128) * keyframe.usable
 
 
+def homographies(
+    camera: Pinhole, sources_from_reference: np.ndarray, planes: np.ndarray
+) -> np.ndarray:
+    """[D, V, 3, 3] for planes [D, 3], each the vector p with p . ray = inverse depth."""
+    turns, shifts = sources_from_reference[:, :3, :3], sources_from_reference[:, :3, 3:]
+    warps = camera.matrix @ (turns + shifts * planes[:, None, None]) @ np.linalg.inv(camera.matrix)
+    return warps.astype(np.float32)
+
+
+def sweep(
+    grey: np.ndarray,
+    greys: np.ndarray,
+    warps: np.ndarray,
+    trust: np.ndarray,
+    surfaces: np.ndarray,
+    device: torch.device,
+) -> np.ndarray:
+    """`sweep_costs` on either device."""
+    if device.type == "cpu":
+        packed = np.stack([with_neighbours(each) for each in greys])
+        return sweep_costs(grey, packed, warps, trust, NOISE, surfaces)
+    costs = sweep_costs_on(device, grey, greys, warps, trust, surfaces, noise=NOISE)
+    return costs.numpy(force=True)
+
+
 def match(
     camera: Pinhole,
     grey: np.ndarray,
@@ -67,22 +92,13 @@ def match(
     poses = sources.from_reference
     turns, shifts = poses[:, :3, :3], poses[:, :3, 3]
     spacing = 1 / (planes * near_m)
-    homographies = np.tile(camera.matrix @ turns @ np.linalg.inv(camera.matrix), (planes, 1, 1, 1))
-    homographies[..., 2] += (
-        spacing * np.arange(1, planes + 1)[:, None, None] * (shifts @ camera.matrix.T)
-    )
+    warps = homographies(camera, poses, np.outer(spacing * np.arange(1, planes + 1), (0, 0, 1)))
 
     half = camera.resized(camera.width // 2, camera.height // 2)
     across_m = _baselines_across(half, -np.einsum("vij,vi->vj", turns, shifts))
     trust = np.minimum(across_m / np.float32(typical_m * FULL_TRUST_RAD), 1)
     surfaces = (sources.surfaces / spacing).astype(np.float32)
-    warps = homographies.astype(np.float32)
-    if device.type == "cpu":
-        greys = np.stack([with_neighbours(each) for each in sources.greys])
-        costs = sweep_costs(grey, greys, warps, trust, NOISE, surfaces)
-    else:
-        arrays = grey, sources.greys, warps, trust, surfaces
-        costs = sweep_costs_on(device, *arrays, noise=NOISE).numpy(force=True)
+    costs = sweep(grey, sources.greys, warps, trust, surfaces, device)
     typical_cost = costs.mean(0)
     costs = cv2.transpose(costs.reshape(planes, -1)).reshape(half.height, half.width, planes)
 

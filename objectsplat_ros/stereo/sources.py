@@ -23,18 +23,23 @@ def choose_sources(
     angle = np.arccos(np.clip(cosine / np.linalg.norm(points, axis=1), -1, 1))
     ratio = angle / BEST_ANGLE_RAD
     worth = seen * (angle > LEAST_ANGLE_RAD) * 2 * ratio / (1 + ratio**2) * np.exp(-angle)
+    # A second view from the same spot repeats the first one's ambiguities.
+    apart = np.linalg.norm(centres - centres[:, 0], axis=2) / typical_depth_m
+    return greedy_cover(worth, count, np.exp(-((apart / 0.04) ** 2)))
 
+
+def greedy_cover(worth: np.ndarray, count: int, likeness: np.ndarray | None = None) -> list[int]:
+    """Up to `count` views, each the one that adds most. `worth` is [views, points], from 0 to 1."""
     chosen: list[int] = []
-    need, novelty = np.ones(len(points)), np.ones(len(worth))
+    need, novelty = np.ones(worth.shape[1]), np.ones(len(worth))
     while len(chosen) < min(count, len(worth)):
         gain = worth @ need * novelty
         best = int(gain.argmax())
-        if gain[best] <= 0:
+        if gain[best] <= 1e-3:
             break
         chosen.append(best)
         need *= 1 - 0.6 * worth[best]
-        # A second view from the same spot repeats the first one's ambiguities.
-        apart = np.linalg.norm(centres[:, 0] - centres[best], axis=1) / typical_depth_m
-        novelty *= 1 - 0.6 * np.exp(-((apart / 0.04) ** 2))
+        if likeness is not None:
+            novelty *= 1 - 0.6 * likeness[best]
         novelty[best] = 0
     return chosen

@@ -16,6 +16,8 @@ from objectsplat_ros.stereo.confirmation import Guess, doubled, testify
 from objectsplat_ros.stereo.cues import cues_of
 from objectsplat_ros.stereo.doubt import Verdict, least_doubted
 from objectsplat_ros.stereo.flattening import Flattener
+from objectsplat_ros.stereo.ground import GroundTracker
+from objectsplat_ros.stereo.level_sweep import Views
 from objectsplat_ros.stereo.matching import Match, Sources, grey_of, match
 from objectsplat_ros.stereo.sources import choose_sources
 from objectsplat_ros.stereo.tracks import Corners, Tracker
@@ -55,7 +57,7 @@ class Stereo:
         self._waiting: deque[_View] = deque()
         self._recent: deque[_View] = deque(maxlen=HISTORY)
         self._guesses: deque[Guess] = deque(maxlen=WITNESSES)
-        self._flattener, self._tracker = Flattener(), Tracker()
+        self._flattener, self._tracker, self._ground = Flattener(), Tracker(), GroundTracker()
         self._typical_m, self._near_m, self._zoom = FIRST_DEPTH_M, FIRST_DEPTH_M / 4, 1.0
         self.waiting_for_motion = True
 
@@ -90,7 +92,9 @@ class Stereo:
         return replace(camera, fx=camera.fx * self._zoom, fy=camera.fy * self._zoom)
 
     def _measure(self, view: _View) -> Keyframe:
-        keyframe, found = view.keyframe, self._match(view)
+        poses = np.stack([other.pose for other in self._recent])
+        relative, near_m = np.linalg.inv(poses) @ view.pose, self._near_m
+        keyframe, found = view.keyframe, self._match(view, relative)
         self.waiting_for_motion = found is None
         if found is None:
             keyframe.depth_m, keyframe.sigma_m = np.zeros((2, *view.grey.shape), np.float32)
@@ -106,14 +110,18 @@ class Stereo:
         with torch.no_grad():
             cues = torch.from_numpy(cues_of(found, flattened, testimony, up))
             factor, error = (x[0].exp().numpy() for x in least_doubted(self._doubt(cues[None])))
-        depth_m = guess.depth_m * factor
+        greys = [other.grey for other in self._recent]
+        views = Views(self._lens(view), view.grey, greys, relative, self._device)
+        ground = self._ground.find(keyframe, views)
+        depth_m, error, level = ground.correct(
+            found.camera.rays(), guess.depth_m * factor, error, near_m
+        )
+        keyframe.level = level.repeat(2, axis=0).repeat(2, axis=1)
         keyframe.depth_m, keyframe.sigma_m = doubled(depth_m), doubled(depth_m * error)
         return keyframe
 
-    def _match(self, view: _View) -> Match | None:
+    def _match(self, view: _View, relative: np.ndarray) -> Match | None:
         """None without parallax or texture. The depth range follows what the last match saw."""
-        poses = np.stack([other.pose for other in self._recent])
-        relative = np.linalg.inv(poses) @ view.pose
         camera, settings = self._lens(view), self._settings
         chosen = choose_sources(camera, relative, self._typical_m, settings.views)
         if not chosen:
