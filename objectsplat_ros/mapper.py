@@ -26,6 +26,7 @@ from objectsplat_ros.atlas.rehearsal import rehearsal_frames
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.frames import Frame, MaskRequest, Masks, Route
+from objectsplat_ros.planning.track import Odometer
 from objectsplat_ros.quicksplat.loop import QuickSplat
 from objectsplat_ros.settings.extent import check_extent
 from objectsplat_ros.settings.tree import Settings
@@ -42,7 +43,7 @@ class Mapper(Atlas):
         )
         doubt = load_weights(Doubt(), "doubt", settings.weights)
         self._stereo = Stereo(settings.stereo, doubt, self.device)
-        self._masks = MaskQueue()
+        self._masks, self._odometer = MaskQueue(), Odometer()
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self.waiting_for_motion = False
 
@@ -80,6 +81,7 @@ class Mapper(Atlas):
                 self.evidence.integrate(keyframe)
             with self._stage("free_space"):
                 self.planning.integrate(keyframe)
+                entry.stretch = self._odometer.stretch(keyframe, self.settings.planning.radius_m)
             self.unsolved.append(entry)
 
     def _update_region(self, effort: float) -> None:
@@ -166,6 +168,7 @@ class Mapper(Atlas):
         self.flush()
         self.placement.interrupt()
         self._stereo.reset()
+        self._odometer = Odometer()
 
     def reset(self) -> None:
         """Forget the map. The next snapshot announces its chunks as emptied."""
@@ -173,7 +176,7 @@ class Mapper(Atlas):
         self.pages.clear()
         super().__init__(self.settings, self.device)
         self.chunks.take_over(chunks)
-        self._masks, self.waiting_for_motion = MaskQueue(), False
+        self._masks, self._odometer, self.waiting_for_motion = MaskQueue(), Odometer(), False
         self._stereo.reset()
 
     def save(self, path: Path) -> None:

@@ -14,6 +14,7 @@ from objectsplat_ros.atlas.tiles import Tile, tiles_between
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.objectgs.labeller import Labeller
+from objectsplat_ros.planning.layers import Planning
 from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.snapshot import Chunk, Grid, MapObject, Snapshot
@@ -23,7 +24,6 @@ from objectsplat_ros.splat.rasterizer import SOLID_ALPHA, solid_depth
 from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.chunks import Chunks, concatenate
 from objectsplat_ros.surface.evidence import Evidence
-from objectsplat_ros.surface.planning import Planning
 from objectsplat_ros.surface.rendered import Surface
 
 
@@ -39,7 +39,7 @@ class Atlas:
         self.edits = Edits(self.store)
         self.surface = Surface(self.pages, self.store, settings.map, device)
         self.chunks = Chunks(self.surface, self.store, self.edits)
-        self.planning = Planning(settings.planning, self.pages, self.edits, voxel_m, range_m)
+        self.planning = Planning(settings.planning, settings.map, self.pages, self.edits)
         self.labels = Labeller(settings.objects, self.store, voxel_m, device)
         self.unsolved: list[Entry] = []  # keyframes in the evidence that have no surfels yet
         self.stamp_ns = 0  # of the newest keyframe that has
@@ -93,23 +93,37 @@ class Atlas:
         return color, depth_m, render_ids(anchors, camera, pose, self.device)
 
     def grid(self) -> Grid | None:
-        """None until a floor has been seen, and while `why_no_grid` gives a reason."""
+        """None until ground has been seen, and while `why_no_grid` gives a reason."""
         if self.why_no_grid:
             return None
-        grid = self.planning.grid(self.placement.origin)
+        entries = [entry for entry in self.keyframes.entries.values() if entry.measured]
+        grid = self.planning.occupancy.grid(entries, self.placement.origin)
         self.pages.try_trim()
         return grid
+
+    def grid_problem(self) -> str:
+        """What a planner's user should know of the last grid, or nothing. Any thread may ask."""
+        return self.planning.occupancy.problem
+
+    def ground_heights(self, xy_map: np.ndarray) -> np.ndarray:
+        """[N] of the last grid's ground, or of the nearest ground, at places [N, 2]."""
+        origin = self.placement.origin
+        return self.planning.occupancy.heights(xy_map - origin[:2]) + origin[2]
 
     def describe_robot(self, planning: PlanningSettings) -> None:
         """From now on, the grid is for this robot."""
         self.settings = replace(self.settings, planning=planning)
-        voxel_m, range_m = self.settings.map.voxel_m, self.settings.map.max_range_m
-        self.planning = Planning(planning, self.pages, self.edits, voxel_m, range_m)
+        self.planning.describe_robot(planning)
 
     def robot_position(self) -> np.ndarray | None:
         """[3] where the robot was at the newest keyframe; None in an empty map."""
-        newest = next(reversed(self.keyframes.entries.values()), None)
-        return None if newest is None else newest.world_from_camera[:3, 3] + self.placement.origin
+        entries = self.keyframes.entries.values()
+        if not entries:
+            return None
+        # The base is fixed to the camera, and only measured keyframes say where.
+        base = next((e.stretch["ends"][1] for e in reversed(entries) if e.measured), np.zeros(3))
+        pose = next(reversed(entries)).world_from_camera
+        return pose[:3, :3] @ base + pose[:3, 3] + self.placement.origin
 
     def distances(self, points_map: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Signed distance, its gradient, and whether the space is known, at points [N, 3]."""

@@ -18,11 +18,15 @@ class Edits:
     def __init__(self, store: AnchorStore) -> None:
         self.removed: set[int] = set()
         self.recolored: dict[int, tuple[int, ...]] = {}
-        self.tiles, self.watch = store.tiles, store.watch
+        self.tiles, self.watch, self.holds = store.tiles, store.watch, store.__contains__
         self._store = store
 
     def gather(self, tiles: Iterable[Tile]) -> np.ndarray:
         return self.apply(self._store.gather(tiles))
+
+    def gather_removed(self, tiles: Iterable[Tile]) -> np.ndarray:
+        anchors = self._store.gather(tiles if self.removed else ())
+        return select(anchors, ~self.shown(anchors["label"]))
 
     def apply(self, anchors: np.ndarray) -> np.ndarray:
         anchors = select(anchors, self.shown(anchors["label"]))

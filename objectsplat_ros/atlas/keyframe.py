@@ -26,3 +26,4 @@ class Keyframe:
     ids: np.ndarray | None = None  # [H, W] uint32 map ids of its masks, once they are matched
     base_from_camera: np.ndarray | None = None  # where the robot's base is, if TF has one
     level: np.ndarray | None = None  # [H, W] bool: stereo matched level ground at these pixels
+    unexplained: np.ndarray | None = None  # [H, W] bool: other views contradict stereo's depth here

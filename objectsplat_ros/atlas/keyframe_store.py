@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from objectsplat_ros.storage.pages import PageKey, Pages
 CROWD = 12  # keyframes that are kept around one viewpoint
 CROWD_STEPS = 4  # the size of a viewpoint, in keyframe spacings
 ALWAYS_KEPT = 5  # the newest of a crowd: enough to carve away, in a rebuild, what has since moved
+
+# The way that the robot's base came to a keyframe.
+STRETCH = np.dtype(
+    [
+        ("ends", "<f8", (2, 3)),  # where it was before and is now, in the camera's frame
+        ("radius_m", "<f8"),  # how far to each side it certainly passed; 0 = not known
+        ("axle_m", "<f8"),  # its height over the level that the keyframe saw; NaN = none
+        ("run", "<i8"),  # the number of its run's first keyframe
+    ]
+)
 
 
 @dataclass(eq=False)
@@ -33,6 +43,7 @@ class Entry:
     has_ids: bool = False
     far_m: float = 0.0
     log_gain: float = 0.0
+    stretch: np.ndarray = field(default_factory=lambda: np.zeros((), STRETCH))
 
 
 ENTRY = np.dtype(
@@ -43,6 +54,7 @@ ENTRY = np.dtype(
         ("travelled_m", "<f8"),
         *((name, "?") for name in ("from_sensor", "measured", "has_ids")),
         *((name, "<f8") for name in ("far_m", "log_gain")),
+        ("stretch", STRETCH),
     ]
 )
 
@@ -83,6 +95,10 @@ class KeyframeStore:
         if keyframe.ids is not None and (page := self._pages.get(_key(entry))):
             self._pages.put(_key(entry), page | keyframe_codec.encode_ids(keyframe.ids))
             entry.has_ids = True
+
+    def store_masks(self, keyframe: Keyframe) -> None:
+        key = _key(self.entries[keyframe.number])
+        self._pages.put(key, (self._pages.get(key) or {}) | keyframe_codec.encode_masks(keyframe))
 
     def store_gains(self, keyframes: Sequence[Keyframe]) -> None:
         for keyframe in keyframes:
@@ -155,9 +171,10 @@ class KeyframeStore:
 
     def restore(self, table: np.ndarray) -> None:
         for row in table.astype(ENTRY, casting="no"):
-            number, stamp_ns, camera, *rest = row.tolist()
+            number, stamp_ns, camera, *rest, stretch = row.tolist()
             width, height, *lens = camera.tolist()
             entry = Entry(number, stamp_ns, Pinhole(int(width), int(height), *lens), *rest)
+            entry.stretch[()] = stretch
             if _key(entry) not in self._pages:
                 raise ValueError(f"keyframe {entry.number} has no images")
             self.register(entry)

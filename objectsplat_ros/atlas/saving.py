@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from objectsplat_ros.atlas import migration
 from objectsplat_ros.atlas.atlas import Atlas
 from objectsplat_ros.atlas.tiles import as_tiles
 from objectsplat_ros.settings.load import find
@@ -43,17 +44,18 @@ def save(atlas: Atlas, path: Path) -> None:
 
 
 def load(path: Path, settings: Settings, make: Callable[[Settings], AnyAtlas]) -> AnyAtlas:
-    with read_map(path) as (state, pages):
+    with read_map(path) as (version, state, pages):
         fixed = {name: find(f"map.{name}").parse(state[name].item()) for name in FIXED_BY_FILE}
         atlas = make(replace(settings, map=replace(settings.map, **fixed)))
         for key, arrays, packed in pages:
-            for layer in (atlas.evidence.volume, atlas.surface.volume, atlas.store):
+            for layer in (atlas.evidence.volume, atlas.surface.volume, atlas.store, atlas.planning):
                 layer.check(key, arrays)
             atlas.pages.put(key, arrays, packed)
             atlas.pages.trim()
 
         placement, entries = atlas.placement, atlas.keyframes.entries
-        atlas.keyframes.restore(state["keyframes"])
+        table = state["keyframes"]
+        atlas.keyframes.restore(migration.with_stretches(table) if version == 1 else table)
         placement.map_frame = state["map_frame"].tobytes().decode()
         for kind in ("up", "poses"):
             if _DOUBT + kind in state:
@@ -68,5 +70,7 @@ def load(path: Path, settings: Settings, make: Callable[[Settings], AnyAtlas]) -
         ours = (name for name in state if name.startswith(_LABELS))
         atlas.labels.restore({name.removeprefix(_LABELS): state[name] for name in ours})
         atlas.store.touch(atlas.store.tiles())
+        if version == 1:
+            migration.add_ground(atlas)
     atlas.pages.trim()
     return atlas

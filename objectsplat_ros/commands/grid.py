@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.progress import say
 from objectsplat_ros.saved import (
     add_result_arguments,
     add_robot_arguments,
@@ -58,3 +59,5 @@ def run(args: argparse.Namespace) -> None:
         f"radius {robot.radius_m:g} m, height {robot.band_high_m:g} m, step {robot.band_low_m:g} m "
         f"and slope {robot.slope_deg:g} degrees"
     )
+    if problem := mapper.grid_problem():
+        say(f"warning: {problem}")

@@ -99,16 +99,11 @@ def _robot_xy(atlas: "Atlas", grid: Grid) -> np.ndarray:
     return position[:2] + steps[np.hypot(*steps.T).argmin(), ::-1] * grid.resolution_m
 
 
-def _on_ground(grid: Grid, xy: np.ndarray) -> np.ndarray:
-    """The ground's points [N, 3] at places [N, 2] in the map frame."""
-    return np.column_stack([xy, np.full(len(xy), grid.origin[2])])
-
-
 class _Search:
     """For one object. Places are points on the ground, at the centres of cells."""
 
     def __init__(self, atlas: "Atlas", grid: Grid, reach: Reach, target: MapObject) -> None:
-        self._grid, self._reach = grid, reach
+        self._atlas, self._reach = atlas, reach
         self._name = f"Object {target.id} ({target.name!r:.80})"
         points, normals = _surfels(atlas, target.id)
         level = self._on_this_storey(points, atlas.settings.planning.band_high_m)
@@ -136,13 +131,14 @@ class _Search:
         )
 
     def _places(self, cells: np.ndarray) -> np.ndarray:
-        return _on_ground(self._grid, self._reach.centres(cells))
+        xy = self._reach.centres(cells)
+        return np.column_stack([xy, self._atlas.ground_heights(xy)])
 
     def _on_this_storey(self, points: np.ndarray, robot_m: float) -> np.ndarray:
         """Which surfels belong with the nearest ground that the robot can reach."""
         outline = self._reach.outline
         nearest = outline.data[outline.query(points[:, :2])[1]]
-        heights_m = points[:, 2] - _on_ground(self._grid, nearest)[:, 2]
+        heights_m = points[:, 2] - self._atlas.ground_heights(nearest)
         level = (heights_m > STOREY_M[0]) & (heights_m < max(STOREY_M[1], robot_m))
         if not level.any():
             height_m = heights_m[abs(heights_m).argmin()]

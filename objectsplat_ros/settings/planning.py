@@ -14,9 +14,15 @@ class PlanningSettings:
         1.5, "The robot's height. Whatever is seen up to it blocks.", limits=(0.0, 10.0)
     )
     band_low_m: float = setting(
-        0.15, "The step that the robot can take, up or down.", limits=(0.0, 10.0)
+        0.05, "The step that the robot can take, up or down.", limits=(0.0, 10.0)
     )
     slope_deg: float = setting(8.0, "The slope that the robot can drive on.", limits=(0.0, 45.0))
+    base: str = setting(
+        "auto",
+        "A wheeled base frees the ground that it drives over; a carried one does not. "
+        "auto is wheeled where the ground keeps being seen just under the base.",
+        choices=("auto", "wheeled", "carried"),
+    )
     find_floor: bool = setting(True, "Find the floor's height in the map; else use floor_z_m.")
     floor_z_m: float = setting(
         0.0, "The floor's height in the map frame, if find_floor is off.", limits=(-1e4, 1e4)

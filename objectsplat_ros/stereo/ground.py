@@ -2,88 +2,125 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.stereo.level_sweep import SEARCHED_M, Level, Views, match_level, search
+from objectsplat_ros.stereo.level_sweep import Level, Views, match_level, search
 
 FIRST_HEIGHT_M = 0.6
 MAX_AXLE_M = 0.2  # a base that is higher over the ground does not roll on it
 UPRIGHT = np.cos(np.radians(25))
 SAME_HEIGHT, SAME_TILT = 0.1, np.cos(np.radians(1.5))  # planes that one sweep covers
+FADING = 0.97  # of a level's support, with each keyframe
 ERROR = 0.015  # of the depth, for a pixel that matches
 UNDER = 0.1  # of the camera's height: deeper than this, a point is under the ground
-SURE = 0.015  # of the depth: the expected error at which such a point is believed
 BROAD = 0.03  # of the image
+STEEP = 0.25  # from this slope of a ray on, the first sweep can match the ground too
+SURE = 0.04  # of the depth: the error up to which it is believed there
 
 
 @dataclass(frozen=True)
 class Ground:
-    """In one keyframe."""
+    """In one keyframe. Images are at half its resolution."""
 
     plane: np.ndarray | None  # [3] seen now or remembered
+    down: np.ndarray
     levels: list[Level]  # what matched: the ground, and perhaps a table or a landing
 
     def correct(
         self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, near_m: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Depth, its error as a share, and the pixels that matched on a level surface.
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Depth, and its error as a share of it.
 
         The first sweep began at `near_m`, so it cannot have found ground that is nearer.
         """
-        usable, matched = depth_m > 0, np.zeros(depth_m.shape, bool)
+        usable = depth_m > 0
         if self.plane is not None:
-            on_plane = rays @ self.plane.astype(np.float32)
-            under, reached = depth_m * on_plane > 1 + UNDER, on_plane * near_m < 1
-            sure = under & reached & (error < SURE)
+            level = self.down * np.linalg.norm(self.plane)  # a ramp may end at any moment
+            on_plane = np.minimum(*(rays @ each.astype(np.float32) for each in (self.plane, level)))
+            under = depth_m * on_plane > 1 + UNDER
+            sure = under & (on_plane * near_m < 1) & (error < ERROR)
             if sure.mean() < BROAD:  # or else this is a table, or the top of the stairs
-                depth_m = depth_m * (~under | sure)
-        for level in sorted(self.levels, key=lambda level: level.share):
-            own = level.matched & usable
-            better = own & ((error > ERROR) | (np.abs(depth_m * level.inverse_depth - 1) > 3 * ERROR))
-            depth_m = np.where(better, 1 / np.maximum(level.inverse_depth, 1e-3), depth_m)
-            error, matched = np.where(better, np.float32(ERROR), error), matched | own
-        return depth_m, error, matched
+                depth_m = depth_m * ~under
+        for found in sorted(self.levels, key=lambda found: found.share):
+            differs = np.abs(depth_m * found.inverse_depth - 1) > 3 * ERROR
+            better = found.matched & usable & (differs | (error > ERROR))
+            depth_m = np.where(better, 1 / np.maximum(found.inverse_depth, 1e-3), depth_m)
+            error = np.where(better, np.float32(ERROR), error)
+        return depth_m, error
+
+    def marks(
+        self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, unexplained: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """At full resolution: the pixels that saw a level, and those that may show a miss."""
+        level = np.zeros(depth_m.shape, bool)
+        for found in self.levels:
+            level |= found.matched
+        unexplained = cv2.dilate((unexplained & ~level).view(np.uint8), np.ones((5, 5))).view(bool)
+        if self.plane is not None:  # a blank floor matches nowhere, and contradicts nothing
+            on_plane = rays @ self.plane.astype(np.float32)
+            steep = on_plane > STEEP * np.linalg.norm(self.plane)
+            flat = np.abs(depth_m * on_plane - 1) < UNDER / 2
+            level |= steep & flat & (error < SURE) & ~unexplained
+        # A window that matches reaches a little past the ground's edge.
+        level = cv2.erode(level.view(np.uint8), np.ones((3, 5))).view(bool)
+        return level.repeat(2, 0).repeat(2, 1), unexplained.repeat(2, 0).repeat(2, 1)
 
 
 class GroundTracker:
     """The ground is looked for under the robot's base, where it last was, and at every height."""
 
     def __init__(self) -> None:
-        self._known: np.ndarray | None = None  # n . x + d = 0 in the odom frame
+        self._support: dict[float, float] = {}  # of each level, by its height
+        self._camera_m = 0.0  # the camera's height
+        self._last: np.ndarray | None = None  # its position in odom
         self._axle_m = 0.0  # of the base over the ground
 
     def find(self, keyframe: Keyframe, views: Views) -> Ground:
-        odom_from_camera = keyframe.odom_from_camera
-        known = None if self._known is None else _in_front(self._known @ odom_from_camera)
         down = -keyframe.world_from_camera[2, :3]
-        guess_m = FIRST_HEIGHT_M if known is None else 1 / np.linalg.norm(known)
-        under_base = self._under_base(keyframe, known)
-        if known is not None:
-            known = down / guess_m  # a slope ends where the base leaves it
+        turn, position = keyframe.odom_from_camera[:3, :3], keyframe.odom_from_camera[:3, 3]
+        # Summed step by step, so that a tilt of the odom frame does not grow with the distance.
+        self._camera_m -= float(
+            turn @ down @ (position - (position if self._last is None else self._last))
+        )
+        self._last, camera_m = position, self._camera_m
+        known_m = self._height_over_ground(camera_m)
+        under_base = self._under_base(keyframe, known_m)
+        known = None if known_m is None else down / known_m
         planes: list[np.ndarray] = []
-        for plane in (under_base, known, search(views, down, float(guess_m))):
+        for plane in (under_base, known, search(views, down, known_m or FIRST_HEIGHT_M)):
             if plane is not None and not any(_alike(plane, other) for other in planes):
                 planes.append(plane)
         found = [match_level(views, plane) for plane in planes]
         levels = [level for level in found if level is not None]
-        if not levels:
-            return Ground(known, [])
-
-        broadest = max(level.share for level in levels)
-        broad = [level for level in levels if level.share > broadest / 3]
-        plane = min((level.plane for level in broad), key=lambda p: float(np.linalg.norm(p)))
-        if under_base is not None and broad[0] is found[0]:
+        self._remember(levels, camera_m)
+        if under_base is not None and (rolled := found[0]) is not None:
             assert keyframe.base_from_camera is not None
-            plane = broad[0].plane
-            axle_m = 1 / np.linalg.norm(plane) - keyframe.base_from_camera[2, 3]
+            axle_m = _height_m(rolled.plane) - keyframe.base_from_camera[2, 3]
             self._axle_m += 0.2 * (float(np.clip(axle_m, -0.05, MAX_AXLE_M)) - self._axle_m)
-        elif known is not None and guess_m < SEARCHED_M[-1] and np.linalg.norm(plane) > 1.2 / guess_m:
-            return Ground(known, levels)  # only a table is in view
-        self._known = np.append(plane, -1) @ np.linalg.inv(odom_from_camera)
-        return Ground(plane, levels)
+            if rolled.share > max(level.share for level in levels) / 3:
+                return Ground(rolled.plane, down, levels)
+        height_m = self._height_over_ground(camera_m)
+        return Ground(None if height_m is None else down / height_m, down, levels)
 
-    def _under_base(self, keyframe: Keyframe, known: np.ndarray | None) -> np.ndarray | None:
+    def _remember(self, levels: list[Level], camera_m: float) -> None:
+        support = {at: FADING * share for at, share in self._support.items() if share > 1e-3}
+        for level in levels:
+            height_m = _height_m(level.plane)
+            same = [at for at in support if abs((camera_m - at) / height_m - 1) < SAME_HEIGHT]
+            support[camera_m - height_m] = level.share + sum(map(support.pop, same))
+        self._support = support
+
+    def _height_over_ground(self, camera_m: float) -> float | None:
+        """Of the levels under the camera that have been seen much, the lowest is the ground."""
+        under = {
+            camera_m - at: share for at, share in self._support.items() if at < camera_m - 0.05
+        }
+        least = max(under.values(), default=0) / 3
+        return max((height_m for height_m, share in under.items() if share > least), default=None)
+
+    def _under_base(self, keyframe: Keyframe, known_m: float | None) -> np.ndarray | None:
         """The plane that the wheels would be on, unless the base is plainly carried."""
         if keyframe.base_from_camera is None:
             return None
@@ -91,16 +128,13 @@ class GroundTracker:
         height_m = over_base_m + self._axle_m
         if height_m < 0.05 or up @ keyframe.world_from_camera[2, :3] < UPRIGHT:
             return None
-        if known is not None and 1 / np.linalg.norm(known) > over_base_m + 2 * MAX_AXLE_M:
-            return None
-        return -up / height_m
+        return None if (known_m or 0) > over_base_m + 3 * MAX_AXLE_M else -up / height_m
 
 
-def _in_front(plane: np.ndarray) -> np.ndarray | None:
-    """From n . x + d = 0 to p . x = 1, if the camera is still on the side that it was seen from."""
-    return plane[:3] / -plane[3] if plane[3] < -1e-3 else None
+def _height_m(plane: np.ndarray) -> float:
+    return 1 / float(np.linalg.norm(plane))
 
 
 def _alike(first: np.ndarray, second: np.ndarray) -> bool:
-    a, b = np.linalg.norm(first), np.linalg.norm(second)
-    return bool(abs(np.log(a / b)) < SAME_HEIGHT and first @ second > SAME_TILT * a * b)
+    a, b = _height_m(first), _height_m(second)
+    return bool(abs(np.log(a / b)) < SAME_HEIGHT and first @ second * a * b > SAME_TILT)

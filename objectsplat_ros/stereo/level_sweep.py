@@ -59,9 +59,9 @@ def search(views: Views, down: np.ndarray, guess_m: float) -> np.ndarray | None:
     costs = _costs(small, down / SEARCHED_M[:, None], trust)
     least = costs.min(0)
     good = (least < GOOD_COST) & (costs.mean(0) - least > 2 * GOOD_CONTRAST)
-    votes = np.bincount(costs.argmin(0)[good], minlength=len(SEARCHED_M))
-    votes[[0, -1]] = 0  # all that lies beyond the sweep gathers here
-    votes = np.convolve(votes, [0.5, 1, 0.5], "same")
+    counts = np.bincount(costs.argmin(0)[good], minlength=len(SEARCHED_M))
+    counts[[0, -1]] = 0  # all that lies beyond the sweep gathers here
+    votes = np.convolve(counts, [0.5, 1, 0.5], "same")
     peaks = (votes >= np.roll(votes, 1)) & (votes >= np.roll(votes, -1))
     broad = peaks & (votes > max(votes.max() / 2, MIN_SHARE * trust[0].size))
     return down / SEARCHED_M[broad][-1] if broad.any() else None

@@ -19,6 +19,7 @@ from objectsplat_ros.stereo.flattening import Flattener
 from objectsplat_ros.stereo.ground import GroundTracker
 from objectsplat_ros.stereo.level_sweep import Views
 from objectsplat_ros.stereo.matching import Match, Sources, grey_of, match
+from objectsplat_ros.stereo.residual import CHECKED, unexplained
 from objectsplat_ros.stereo.sources import choose_sources
 from objectsplat_ros.stereo.tracks import Corners, Tracker
 
@@ -36,21 +37,24 @@ _CPU = torch.device("cpu")
 class _View:
     keyframe: Keyframe
     grey: np.ndarray
+    color: np.ndarray  # [H/2, W/2, 3]
     corners: Corners
     pose: np.ndarray  # odom_from_camera as adjusted; the map keeps the given one
     surface: np.ndarray  # [H/2, W/2] inverse depth that nothing disputes; 0 = none
 
 
 class Stereo:
-    """`doubt` judges cues as the network `Doubt` does."""
+    """`doubt` judges cues as the network `Doubt` does. Without `ground`, depth is its alone."""
 
     def __init__(
         self,
         settings: StereoSettings,
         doubt: Callable[[torch.Tensor], Verdict],
         device: torch.device = _CPU,
+        ground: bool = True,
     ) -> None:
         self._settings, self._doubt, self._device = settings, doubt, device
+        self._matches_ground = ground
         self.reset()
 
     def reset(self) -> None:
@@ -69,7 +73,9 @@ class Stereo:
             self.reset()
         grey, pose = grey_of(keyframe), keyframe.odom_from_camera
         corners = self._tracker.track(keyframe.camera, grey, keyframe.usable, pose)
-        self._recent.append(_View(keyframe, grey, corners, pose, np.zeros_like(grey[::2, ::2])))
+        color = cv2.resize(keyframe.color, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        surface = np.zeros_like(grey[::2, ::2])
+        self._recent.append(_View(keyframe, grey, color, corners, pose, surface))
         self._waiting.append(self._recent[-1])
         self._adjust()
         if len(self._waiting) > self._settings.delay:
@@ -94,7 +100,9 @@ class Stereo:
     def _measure(self, view: _View) -> Keyframe:
         poses = np.stack([other.pose for other in self._recent])
         relative, near_m = np.linalg.inv(poses) @ view.pose, self._near_m
-        keyframe, found = view.keyframe, self._match(view, relative)
+        chosen = choose_sources(self._lens(view), relative, self._typical_m, self._settings.views)
+        others = [self._recent[index] for index in chosen]
+        keyframe, found = view.keyframe, self._match(view, others, relative[chosen])
         self.waiting_for_motion = found is None
         if found is None:
             keyframe.depth_m, keyframe.sigma_m = np.zeros((2, *view.grey.shape), np.float32)
@@ -110,27 +118,26 @@ class Stereo:
         with torch.no_grad():
             cues = torch.from_numpy(cues_of(found, flattened, testimony, up))
             factor, error = (x[0].exp().numpy() for x in least_doubted(self._doubt(cues[None])))
-        greys = [other.grey for other in self._recent]
-        views = Views(self._lens(view), view.grey, greys, relative, self._device)
-        ground = self._ground.find(keyframe, views)
-        depth_m, error, level = ground.correct(
-            found.camera.rays(), guess.depth_m * factor, error, near_m
-        )
-        keyframe.level = level.repeat(2, axis=0).repeat(2, axis=1)
+        depth_m = guess.depth_m * factor
+        if self._matches_ground:
+            greys, rays = [other.grey for other in self._recent], found.camera.rays()
+            views = Views(self._lens(view), view.grey, greys, relative, self._device)
+            ground = self._ground.find(keyframe, views)
+            depth_m, error = ground.correct(rays, depth_m, error, near_m)
+            colors, poses = [other.color for other in others[:CHECKED]], relative[chosen[:CHECKED]]
+            wrong = unexplained(found.camera, view.color, depth_m, colors, poses)
+            keyframe.level, keyframe.unexplained = ground.marks(rays, depth_m, error, wrong)
         keyframe.depth_m, keyframe.sigma_m = doubled(depth_m), doubled(depth_m * error)
         return keyframe
 
-    def _match(self, view: _View, relative: np.ndarray) -> Match | None:
+    def _match(self, view: _View, others: list[_View], relative: np.ndarray) -> Match | None:
         """None without parallax or texture. The depth range follows what the last match saw."""
-        camera, settings = self._lens(view), self._settings
-        chosen = choose_sources(camera, relative, self._typical_m, settings.views)
-        if not chosen:
+        if not others:
             return None
-        others = [self._recent[index] for index in chosen]
         greys, surfaces = np.stack([o.grey for o in others]), np.stack([o.surface for o in others])
-        sources = Sources(greys, surfaces, relative[chosen])
-        span = self._near_m, self._typical_m, settings.planes
-        found = match(camera, view.grey, sources, *span, self._device)
+        sources = Sources(greys, surfaces, relative)
+        span = self._near_m, self._typical_m, self._settings.planes
+        found = match(self._lens(view), view.grey, sources, *span, self._device)
         if found.distinct.mean() < MIN_DISTINCT:
             # Perhaps everything is nearer than the sweep reaches.
             self._near_m = max(0.7 * self._near_m, self._typical_m / 8, NEAR_LIMITS_M[0])

@@ -15,7 +15,7 @@ from objectsplat_ros.storage.packing import MAX_UNPACKED_BYTES, Arrays, pack, un
 from objectsplat_ros.storage.pages import PageKey, Pages
 
 MAGIC = b"\x89OSPLAT\n"
-VERSION = 1
+VERSION = 2
 MAX_KEY_BYTES = 256
 
 _HEAD = struct.Struct("<8sI")
@@ -51,19 +51,19 @@ def write_map(path: Path, state: Arrays, pages: Pages) -> None:
 
 
 @contextlib.contextmanager
-def read_map(path: Path) -> Iterator[tuple[Arrays, Iterator[tuple[PageKey, Arrays, bytes]]]]:
-    """The state, and the pages as they are read. The reader's own ValueError means damage too."""
+def read_map(path: Path) -> Iterator[tuple[int, Arrays, Iterator[tuple[PageKey, Arrays, bytes]]]]:
+    """The version, the state, and the pages as they are read. A ValueError means damage."""
     try:
         with open(path, "rb") as file:
             magic, version = _HEAD.unpack(file.read(_HEAD.size).ljust(_HEAD.size, b"\0"))
             if magic != MAGIC:
                 raise UserError(f"{path} is not an objectsplat map. Give a saved .osplat file.")
-            if version != VERSION:
+            if not 1 <= version <= VERSION:
                 raise UserError(
-                    f"{path} is a map of version {version}, and this release reads version "
+                    f"{path} is a map of version {version}, and this release reads up to "
                     f"{VERSION}. Upgrade objectsplat."
                 )
-            yield unpack(_read_record(file)[1]), _read_pages(file)
+            yield version, unpack(_read_record(file)[1]), _read_pages(file)
     except OSError as error:
         raise UserError(f"Cannot read the map {path}: {error.strerror}. Check the path.") from error
     except (ValueError, KeyError, TypeError, IndexError) as error:

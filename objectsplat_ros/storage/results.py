@@ -131,8 +131,8 @@ def _export(staging: "_Staging", mapper: "Mapper", report: dict[str, Any]) -> di
         _write_json(staging.path / "objects.json", content)
     with staging.attempt("map.pgm", "map.yaml"):
         grid = mapper.grid()
-        if grid is None and counts.get("points") and not mapper.why_no_grid:
-            warnings.append("No floor was seen, so the occupancy grid is all unknown.")
+        if (problem := mapper.grid_problem()) and counts.get("points"):
+            warnings.append(problem)
         write_grid(staging.path, grid or _UNKNOWN_GRID)
     report = report | {"map": counts, "warnings": warnings, "failed": dict(staging.failed)}
     if "peak_memory_mb" in report:

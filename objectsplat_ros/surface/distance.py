@@ -48,7 +48,7 @@ class Distances:
         max_m: float,
     ) -> None:
         self._pages, self._anchors, self._free = pages, anchors, free
-        self._voxel_m, self._max_m = voxel_m, max_m
+        self._voxel_m, self.max_m = voxel_m, max_m
 
     def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distance [N], unit gradient [N, 3] and known [N] at world points [N, 3].
@@ -63,7 +63,7 @@ class Distances:
         gradient = np.zeros((len(points), 3), np.float32)
         tile_m = TILE * self._voxel_m
         tiles = np.array(self._anchors.tiles() + self._free.tiles(), np.int64).reshape(-1, 3)
-        reach = self._max_m / tile_m + 0.75  # from a tile's centre; surfels stray a little
+        reach = self.max_m / tile_m + 0.75  # from a tile's centre; surfels stray a little
         mapped = cKDTree(np.unique(tiles, axis=0) + 0.5)
         apart = mapped.query(points / tile_m, p=np.inf, distance_upper_bound=reach)[0]
         near = np.flatnonzero(np.isfinite(apart))
@@ -79,10 +79,10 @@ class Distances:
 
     def _measure(self, points: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, ...]:
         free = self._free.at(points)
-        distance_m, gradient, known = self._max_m * free, np.zeros_like(points), free.copy()
+        distance_m, gradient, known = self.max_m * free, np.zeros_like(points), free.copy()
         radius_m = DISC_VOXELS * self._voxel_m
         tree = cKDTree(anchors["position"], 32, compact_nodes=False, balanced_tree=False)
-        nearest = tree.query(points, distance_upper_bound=self._max_m + radius_m, workers=-1)[1]
+        nearest = tree.query(points, distance_upper_bound=self.max_m + radius_m, workers=-1)[1]
         found = nearest < len(anchors)
         nearest, free = nearest[found], free[found]
 
@@ -93,7 +93,7 @@ class Distances:
         away = above * normals + past_rim * aside
         length = np.linalg.norm(away, axis=1)
         sign = np.where(free | (above[:, 0] >= 0), 1, -1)
-        distance_m[found] = sign * np.minimum(length, self._max_m)
+        distance_m[found] = sign * np.minimum(length, self.max_m)
         direction = away * (sign / np.maximum(length, 1e-9))[:, None]
         gradient[found] = np.where(length[:, None] > 1e-9, direction, normals)
         known[found] |= (length < KNOWN_VOXELS * self._voxel_m) & ~anchors["completed"][nearest]

@@ -35,7 +35,8 @@ def write_cues(folder: Path, settings: StereoSettings, seed: int, path: Path) ->
 
     room = Room.load(path)
     keyframes = flawed(true_keyframes(room), np.random.default_rng([seed, int(path.stem), 1]))
-    matched = [k for k in run_stereo(Stereo(settings, record), keyframes) if np.any(k.depth_m)]
+    measured = run_stereo(Stereo(settings, record, ground=False), keyframes)
+    matched = [keyframe for keyframe in measured if np.any(keyframe.depth_m)]
     for keyframe, own in zip(matched, cues, strict=True):
         depth_m, true_m = np.asarray(keyframe.depth_m), room.depth_m[keyframe.number]
         blocks = np.log(np.where(true_m > 0, true_m / depth_m, np.nan))

@@ -74,7 +74,7 @@ def test_frames_in_another_map_frame_are_refused_with_both_names(mapper, saved):
     [
         (lambda data: b"", "not an objectsplat map"),
         (lambda data: b"ply\nformat ascii 1.0\n", "not an objectsplat map"),
-        (lambda data: data[:8] + struct.pack("<I", 2) + data[12:], "version 2"),
+        (lambda data: data[:8] + struct.pack("<I", 3) + data[12:], "version 3"),
         (lambda data: data[:12], "cut off"),
         (lambda data: data[: len(data) // 2], "cut off"),
         (lambda data: data[:-1], "cut off"),

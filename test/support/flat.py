@@ -48,6 +48,9 @@ class Flat(Atlas):
     def grid(self):
         return self.drawn
 
+    def ground_heights(self, xy):
+        return np.full(len(xy), self.drawn.origin[2])
+
     def robot_position(self):
         return self.position
 

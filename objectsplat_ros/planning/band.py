@@ -1,0 +1,145 @@
+"""What each cell of a column holds in the band that the robot would fill."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from objectsplat_ros.atlas.tiles import TILE
+from objectsplat_ros.planning import cells, hull
+from objectsplat_ros.planning.cells import DROP, GONE, SOLID, SUSPECT
+from objectsplat_ros.planning.columns import SOLID_VIEWS, Column, Columns, Place
+from objectsplat_ros.surface.free_space import FREE
+
+SUSPECT_VIEWS = 2
+FLEETING_VIEWS = 6  # what passed by was seen no more often in one voxel
+SEEN_SHARE = 0.5  # of the band
+PART = 0.25  # of that, or of what the camera can see if that is less, beside the track
+DROP_VOXELS = 2
+TALL_VOXELS = 2.5
+MAX_RISE_M = 0.3  # over the nearest ground, a surface is an obstacle however far off it is
+CORE = 0.5  # of the radius. The robot may be smaller than it is said to be, but not this much
+
+# For each cell.
+FOOT = np.dtype(
+    [
+        ("height_m", "<f4"),  # of its ground, or of the nearest
+        ("gap", "u1"),  # cells to that
+        ("seen", "?"),  # its ground was seen, not only driven over
+        ("aside", "<f4"),  # from the base's track on this ground, in radii
+        ("passed", "<i4"),  # the last keyframe at which the base was here; -1 = never
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Body:
+    """The robot, as its camera can judge it. Heights are over the ground."""
+
+    step_m: float  # the step that it can take, and the error of a height
+    error_m: float
+    rise_m: float  # that it can climb in one cell
+    beside: float  # in radii from the track, up to which a cell is beside it
+    height_m: float
+    mast_m: float  # of the camera
+    sight_m: float  # up to which the camera sees
+    from_sensor: bool
+
+
+def flags_of(columns: Columns, place: Place, feet: np.ndarray, body: Body) -> np.ndarray:
+    """[TILE, TILE] flags of `cells`, from the column's FOOT records."""
+    voxel_m, ground_m = columns.voxel_m, feet["height_m"]
+    # Ground that was not reached may have sloped since the last that was.
+    step_m = body.step_m + np.minimum(body.rise_m * feet["gap"], MAX_RISE_M)
+    span_m = (ground_m - step_m).min() - (DROP_VOXELS + 1) * voxel_m, ground_m.max() + body.height_m
+    lowest, highest = (int(z // (TILE * voxel_m)) for z in (span_m[0], span_m[1] + voxel_m))
+    column = columns.stack(place, lowest, highest)
+    voxels = column.bottom, column.scores, column.hits, column.rows
+    flags = _measured(*voxels, feet, step_m, body.mast_m, body.height_m, body.from_sensor, voxel_m)
+    flags |= _emptiness(columns, column, ground_m, step_m, body)
+    flags[feet["seen"]] |= cells.GROUND
+    flags[feet["aside"] <= 1] |= cells.DRIVEN
+    flags[feet["aside"] <= body.beside] |= cells.BESIDE
+
+    def mark(anchors: np.ndarray, flag: int, margin_m: float = 0.0) -> None:
+        x, y, _ = (anchors["cell"] % TILE).T
+        over_m = anchors["position"][:, 2] - ground_m[x, y]
+        inside = (over_m > step_m[x, y] + margin_m) & (over_m <= body.height_m)
+        flags[x[inside], y[inside]] |= flag
+
+    anchors = columns.anchors.gather(column.tiles)
+    mark(anchors, cells.SURFEL)
+    mark(anchors, cells.TALL, TALL_VOXELS * voxel_m)
+    mark(columns.anchors.gather_removed(column.tiles), cells.REMOVED)
+    return flags
+
+
+def _emptiness(
+    columns: Columns, column: Column, ground_m: np.ndarray, step_m: np.ndarray, body: Body
+) -> np.ndarray:
+    """The flags of how much was seen to be empty."""
+    voxel_m, step_m = columns.voxel_m, step_m[..., None]
+    over_m = (column.bottom + np.arange(column.scores.shape[2]) + 0.5) * voxel_m - ground_m[
+        ..., None
+    ]
+    band = (over_m > step_m - voxel_m / 2) & (over_m < body.height_m + voxel_m / 2)
+    empty, flags = band & (column.scores >= FREE), np.zeros((TILE, TILE), np.uint16)
+    needed = np.maximum(SEEN_SHARE * band.sum(axis=2), 1)
+    in_sight = np.clip((body.sight_m - step_m[..., 0]) / voxel_m, 1, needed)
+    flags[empty.sum(axis=2) >= PART * in_sight] |= cells.PARTLY_CLEAR
+    if body.mast_m < body.height_m:  # a camera over the band sees nothing in it edge on
+        scores = np.concatenate([columns.hull.scores(tile) for tile in column.tiles], axis=2)
+        thin = (scores >= hull.SUSPECT) & (over_m > step_m + voxel_m) & (over_m < body.height_m)
+        flags[thin.any(axis=2)] |= cells.THIN
+        if not body.from_sensor:
+            empty &= scores < 0  # from further off, stereo looks through a shelf and is sure
+    flags[empty.sum(axis=2) >= needed] |= cells.CLEAR
+    return flags
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _measured(
+    bottom: int,
+    scores: np.ndarray,
+    hits: np.ndarray,
+    rows: np.ndarray,
+    feet: np.ndarray,
+    step_m: np.ndarray,
+    mast_m: float,
+    height_m: float,
+    from_sensor: bool,
+    voxel_m: float,
+) -> np.ndarray:
+    """The flags of where rays ended."""
+    flags = np.zeros((TILE, TILE), np.uint16)
+    for x, y in np.ndindex(TILE, TILE):
+        foot = feet[x, y]
+        ground_m = foot["height_m"]
+        low_m, high_m = ground_m + step_m[x, y], ground_m + height_m
+        first, last = int(low_m // voxel_m) - bottom, int(high_m // voxel_m) - bottom
+        flag, gone_z, gone_at = 0, -9, -1
+        for z in range(first, last + 1):
+            if rows[x, y, z] < 0 or not low_m < hits[rows[x, y, z]]["height_m"] <= high_m:
+                continue
+            hit = hits[rows[x, y, z]]
+            fleeting = hit["views"] <= FLEETING_VIEWS
+            passed = hit["last"] <= foot["passed"]
+            # The robot is known to be only as high as its camera, and may have gone under this.
+            run_over = passed and hit["height_m"] <= ground_m + mast_m
+            if scores[x, y, z] >= FREE:
+                flag, gone_z, gone_at = flag | GONE, z, max(gone_at, hit["last"])
+            elif fleeting and z - gone_z <= 3 and hit["last"] <= gone_at:
+                gone_z = z  # a walker's head leaves with the body, though no ray shows it
+            elif run_over and (fleeting or foot["aside"] <= CORE):
+                flag |= GONE
+            elif passed and fleeting and not from_sensor:
+                flag |= GONE  # stereo puts what moves where it never was
+            elif hit["views"] >= SOLID_VIEWS:
+                flag |= SOLID | SUSPECT
+            elif hit["views"] >= SUSPECT_VIEWS:
+                flag |= SUSPECT
+        under = int((ground_m - step_m[x, y]) // voxel_m) - bottom
+        if scores[x, y, under - DROP_VOXELS : under].max() >= FREE:
+            flag |= DROP
+        flags[x, y] = flag
+    return flags

@@ -1,0 +1,117 @@
+"""The map seen from above: its tiles stacked into columns, and the level surfaces in each."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from objectsplat_ros.atlas.edits import Edits
+from objectsplat_ros.atlas.tiles import TILE, Tile
+from objectsplat_ros.planning.hits import Hits
+from objectsplat_ros.planning.hull import Hull
+from objectsplat_ros.storage.pages import Pages
+from objectsplat_ros.surface.free_space import FREE, FreeSpace
+
+MIN_LEVEL_VIEWS = 2
+SOLID_VIEWS = 4
+
+Place = tuple[int, int]  # of a column, in tiles
+
+
+@dataclass(frozen=True)
+class Column:
+    """Tiles stacked from the voxel layer `bottom` up."""
+
+    tiles: list[Tile]
+    bottom: int
+    scores: np.ndarray  # [TILE, TILE, Z] of free space
+    hits: np.ndarray  # HIT records
+    rows: np.ndarray  # [TILE, TILE, Z] of `hits`; -1 = none
+
+
+@dataclass(frozen=True)
+class Summary:
+    levels: np.ndarray  # [TILE, TILE, K] heights of the thin level surfaces in each cell, or NaN
+    surface: np.ndarray  # [L, 2] the height of each voxel layer with solid surface, and its voxels
+
+
+class Columns:
+    def __init__(
+        self, pages: Pages, anchors: Edits, free: FreeSpace, hits: Hits, hull: Hull, voxel_m: float
+    ) -> None:
+        self.anchors, self.hull, self.voxel_m = anchors, hull, voxel_m
+        self.summaries: dict[Place, Summary] = {}  # of the columns that hold any surface
+        self._pages, self._free, self._hits = pages, free, hits
+        self._moved = anchors.watch()
+        self._storeys: defaultdict[Place, set[int]] = defaultdict(set)  # tiles with surface
+
+    def update(self) -> set[Place]:
+        """The columns that changed since the last call."""
+        if not self.summaries:  # a loaded map has announced nothing
+            self._moved.update(self.anchors.tiles(), self._hits.tiles())
+        for tile in self._moved | self._hits.changed:
+            if tile in self._hits or self.anchors.holds(tile):
+                self._storeys[tile[:2]].add(tile[2])
+            else:
+                self._storeys[tile[:2]].discard(tile[2])
+        sets = self._moved, self._hits.changed, self._free.changed, self.hull.changed
+        changed = {tile[:2] for tiles in sets for tile in tiles}
+        for place in sorted(changed):
+            if storeys := self._storeys.get(place):
+                self.summaries[place] = self._summarise(place, min(storeys), max(storeys))
+            else:
+                self.summaries.pop(place, None)
+        for tiles in sets:
+            tiles.clear()
+        return changed
+
+    def stack(self, place: Place, lowest: int, highest: int) -> Column:
+        """The tiles from `lowest` to `highest`, both included."""
+        self._pages.try_trim()
+        tiles = [(*place, k) for k in range(lowest, highest + 1)]
+        hits = [self._hits.tile(tile) for tile in tiles]
+        rows, taken = np.full((len(tiles), TILE**3), -1, np.int32), 0
+        for own, each in zip(rows, hits, strict=True):
+            own[each["index"]] = np.arange(taken, taken := taken + len(each))
+        scores = np.concatenate([self._free.scores(tile) for tile in tiles], axis=2)
+        stacked = np.concatenate(rows.reshape(-1, TILE, TILE, TILE), axis=2)
+        return Column(tiles, lowest * TILE, scores, np.concatenate(hits), stacked)
+
+    def _summarise(self, place: Place, lowest: int, highest: int) -> Summary:
+        column = self.stack(place, lowest, highest)
+        solid_m = column.hits["height_m"][column.hits["views"] >= SOLID_VIEWS]
+        layers, counts = np.unique(np.floor(solid_m / self.voxel_m), return_counts=True)
+        surface = np.column_stack([layers * self.voxel_m, counts])
+        return Summary(_levels(column.scores, column.hits, column.rows), surface)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _levels(scores: np.ndarray, hits: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A level is a peak in a cell's views with little over it, as the foot of a wall is not."""
+    layers = rows.shape[2]
+    found, most = np.full((TILE, TILE, layers // 2 + 1), np.nan, np.float32), 1
+    views = np.zeros(layers + 8, np.int64)
+    for x, y in np.ndindex(TILE, TILE):
+        for z in range(layers):
+            row = rows[x, y, z]
+            seen_through = min(scores[x, y, z], scores[x, y, max(z - 1, 0)]) >= FREE
+            views[z + 4] = 0 if row < 0 or seen_through else hits[row]["level_views"]
+        count = 0
+        for z in range(layers):
+            here = views[z + 4]
+            if here == 0 or here < views[z + 2 : z + 4].max() or here <= views[z + 5 : z + 7].max():
+                continue
+            within = views[z + 3 : z + 6].sum()
+            if within < max(MIN_LEVEL_VIEWS, 1.5 * views[z + 6 : z + 9].sum()):
+                continue
+            total = weight = 0.0
+            for near in range(z - 1, z + 2):
+                if views[near + 4]:
+                    hit = hits[rows[x, y, near]]
+                    total += hit["weight"] * hit["height_m"]
+                    weight += hit["weight"]
+            found[x, y, count] = total / weight
+            count += 1
+        most = max(most, count)
+    return found[:, :, :most].copy()

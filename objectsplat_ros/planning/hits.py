@@ -1,0 +1,159 @@
+"""Where measured rays ended: how many keyframes saw each voxel, when, and at what height."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numba import njit
+
+from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.atlas.tiles import TILE, Tile, group_by_tile
+from objectsplat_ros.storage.pages import Pages
+from objectsplat_ros.surface.fusion import transform
+
+LAYER = "hits"
+HIT = np.dtype(
+    [
+        ("index", "<u2"),  # (x * TILE + y) * TILE + z within the tile, increasing
+        ("views", "u1"),  # keyframes that saw surface here; one depth image counts as SENSOR_VIEWS
+        ("level_views", "u1"),  # the same for those to which it may have been ground
+        ("last", "<u4"),  # the number of the newest
+        ("weight", "<f4"),
+        ("height_m", "<f4"),  # the weighted mean, in the world frame
+    ]
+)
+SENSOR_VIEWS = 2
+MAX_SIGMA_VOXELS = 3.0
+MAX_STRIDE_VOXELS = 3.0  # ground between two rows of pixels that are further apart was not seen
+MEMORY = 16.0  # keyframes' worth of weight, so that a height can change
+
+
+class Hits:
+    def __init__(self, pages: Pages, voxel_m: float, max_range_m: float) -> None:
+        self._pages, self._voxel_m, self._max_range_m = pages, voxel_m, max_range_m
+        self.changed: set[Tile] = set()  # its reader empties it
+
+    def tiles(self) -> list[Tile]:
+        return [key[1:] for key in self._pages.keys(LAYER)]
+
+    def __contains__(self, tile: Tile) -> bool:
+        return (LAYER, *tile) in self._pages
+
+    def tile(self, tile: Tile) -> np.ndarray:
+        page = self._pages.get((LAYER, *tile))
+        return np.empty(0, HIT) if page is None else page["hits"]
+
+    def drop(self, tiles: Collection[Tile]) -> None:
+        for tile in tiles:
+            if (LAYER, *tile) in self._pages:
+                self._pages.delete((LAYER, *tile))
+                self.changed.add(tile)
+
+    def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
+        assert keyframe.depth_m is not None and keyframe.sigma_m is not None
+        depth_m, camera, voxel_m = keyframe.depth_m, keyframe.camera, self._voxel_m
+        sure = keyframe.usable & (depth_m > 0) & (depth_m <= self._max_range_m)
+        sure &= keyframe.sigma_m <= MAX_SIGMA_VOXELS * voxel_m
+        level = sure & keyframe.from_sensor if keyframe.level is None else keyframe.level
+        lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+        step = 1 if keyframe.from_sensor else 2  # stereo's own resolution
+        cells, sums = _gather(
+            np.where(sure, depth_m, 0).astype(np.float32),
+            level,
+            step,
+            lens,
+            keyframe.world_from_camera / voxel_m,
+        )
+        views = SENSOR_VIEWS if keyframe.from_sensor else 1
+        new = np.empty(len(cells), HIT)
+        new["index"] = cells % TILE @ (TILE * TILE, TILE, 1)
+        new["views"], new["level_views"] = views, views * (sums[:, 2] > 0)
+        new["last"], new["height_m"] = keyframe.number, sums[:, 1] / sums[:, 0] * voxel_m
+        new["weight"] = (sums[:, 0] / sums[:, 3]) ** 2  # errors grow with depth
+        for tile, rows in group_by_tile(cells // TILE):
+            if only is None or tile in only:
+                self._pages.put((LAYER, *tile), {"hits": _merged(self.tile(tile), new[rows])})
+                self.changed.add(tile)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _gather(
+    depth_m: np.ndarray,
+    level: np.ndarray,
+    step: int,
+    lens: tuple[float, float, float, float],
+    cell_from_camera: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells [N, 3] in which rays end, and sums [N, 4] of 1, height, being level and depth."""
+    fx, fy, cx, cy = lens
+    height, width = depth_m.shape
+    footprint = step / fy * np.sum(cell_from_camera[:3, 0] ** 2)
+    most = 2 * depth_m.size // step**2
+    cells, sums = np.empty((most, 3), np.int64), np.empty((most, 4))
+    slots, count = np.full(2 * most + 1, -1, np.int32), 0
+    for u in range(0, width, step):
+        x0 = y0 = z0 = 0.0
+        joins, row = False, -1
+        for v in range(0, height, step):
+            depth = depth_m[v, u]
+            if depth <= 0:
+                joins = False
+                continue
+            x, y, z = transform(
+                cell_from_camera, (u - cx) / fx * depth, (v - cy) / fy * depth, depth
+            )
+            # A pixel covers more ground the more obliquely it looks, until a hole fits in it.
+            under = cell_from_camera[2, 3] - z
+            is_level = level[v, u] and footprint * depth * depth < MAX_STRIDE_VOXELS * under
+            stride, parts = max(abs(x - x0), abs(y - y0)), 1
+            if (
+                joins
+                and is_level
+                and stride < 1.5 * MAX_STRIDE_VOXELS
+                and abs(z - z0) < 0.25 * stride
+            ):
+                parts += int(stride)
+            for part in range(parts):
+                back = part / parts
+                i, j = int(np.floor(x + back * (x0 - x))), int(np.floor(y + back * (y0 - y)))
+                k = int(np.floor(z))
+                if row < 0 or cells[row, 0] != i or cells[row, 1] != j or cells[row, 2] != k:
+                    slot = (i * 73856093 ^ j * 19349663 ^ k * 83492791) % len(slots)
+                    row = slots[slot]
+                    while row >= 0 and (cells[row, 0], cells[row, 1], cells[row, 2]) != (i, j, k):
+                        slot = (slot + 1) % len(slots)
+                        row = slots[slot]
+                    if row < 0:
+                        if count == most:
+                            continue
+                        row = slots[slot] = count
+                        cells[row, 0], cells[row, 1], cells[row, 2], sums[row] = i, j, k, 0.0
+                        count += 1
+                sums[row, 0] += 1
+                sums[row, 1] += z
+                sums[row, 2] += is_level
+                sums[row, 3] += depth
+            x0, y0, z0, joins = x, y, z, is_level
+    return cells[:count], sums[:count]
+
+
+@njit(cache=True, nogil=True)
+def _merged(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    merged, count, taken = np.empty(len(old) + len(new), old.dtype), 0, 0
+    for row in np.argsort(new["index"]):
+        hit = new[row]
+        while taken < len(old) and old[taken]["index"] < hit["index"]:
+            merged[count] = old[taken]
+            count, taken = count + 1, taken + 1
+        merged[count] = hit
+        if taken < len(old) and old[taken]["index"] == hit["index"]:
+            had, both = old[taken], merged[count]
+            weight = had["weight"] + hit["weight"]
+            both["views"] = min(int(had["views"]) + hit["views"], 255)
+            both["level_views"] = min(int(had["level_views"]) + hit["level_views"], 255)
+            both["height_m"] += had["weight"] / weight * (had["height_m"] - hit["height_m"])
+            both["weight"] = min(weight, max(MEMORY * hit["weight"], had["weight"]))
+            taken += 1
+        count += 1
+    rest = len(old) - taken
+    merged[count : count + rest] = old[taken:]
+    return merged[: count + rest].copy()
