@@ -1,12 +1,12 @@
 """The way into the mapper for frames from outside: only those that pass the checks get there."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 
 from objectsplat_ros.calibration.check import KeyframeCheck
-from objectsplat_ros.calibration.consistency import WINDOW
 from objectsplat_ros.calibration.map_fit import MapFit
 from objectsplat_ros.calibration.shot import Jump, Shot
 from objectsplat_ros.calibration.up import UpCheck
@@ -14,6 +14,8 @@ from objectsplat_ros.frames import Frame, Route
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.sensors.messages import Unusable
 from objectsplat_ros.sensors.poses import is_odometry
+
+MAX_UNDONE = 48  # keyframes that are given up where a fault turns out to have spoilt them
 
 
 class Intake:
@@ -30,7 +32,7 @@ class Intake:
         self._fit: MapFit | None = None
         self._routes: list[Route] = []
         self._effort = 1.0
-        self._mapped = 0
+        self.counts: Counter[str] = Counter()  # of mapped `keyframes`, and those `with_depth`
         self._is_new = self._only_zero_poses = not mapper.keyframes.entries
         self._out_of_reach = ""
         self.seconds = 0.0  # spent on comparing keyframes
@@ -72,7 +74,7 @@ class Intake:
 
     def warnings(self) -> list[str]:
         """Doubts that mapping goes on in spite of."""
-        suspicion = self._check.consistency.suspicion if self._mapped else None
+        suspicion = self._check.consistency.suspicion if self.counts else None
         return [text for text in (suspicion and suspicion.text, self._mapper.why_no_grid) if text]
 
     def _take(self, check: Callable[[], list[Shot]]) -> None:
@@ -93,7 +95,7 @@ class Intake:
     def _map(self, shots: list[Shot]) -> None:
         for shot in shots:
             self._mapper.add_frame(shot.frame, self._effort)
-            self._mapped += 1
+            self.counts.update(keyframes=1, with_depth=int(shot.frame.depth_m is not None))
             self._only_zero_poses &= np.allclose(shot.odom_from_base, np.eye(4), atol=1e-6)
             if self._settings.check_up:
                 self._up.add(shot)
@@ -123,14 +125,19 @@ class Intake:
 
     def _undo_false_start(self, shot: Shot) -> None:
         """A lone first pose, or zeros until a fix, must not decide where the map is."""
-        if self._is_new and (self._mapped == 1 or (self._mapped and self._only_zero_poses)):
+        mapped = self.counts["keyframes"]
+        if self._is_new and (mapped == 1 or (mapped and self._only_zero_poses)):
             reach = self._mapper.placement.beyond_reach(shot.frame.map_from_camera)
             if reach or (shot.jump and shot.jump.text):
-                self._warn(
-                    "The first pose was far from all later ones, so its images are left out."
-                )
-                self._mapper.reset()
-                self._up, self._mapped, shot.jump = UpCheck(), 0, None
+                self._undo(Unusable("wild_pose", "The first pose was far from all later ones."))
+                shot.jump = None
+
+    def _undo(self, why: Unusable) -> None:
+        for _ in range(self.counts["keyframes"] + len(self._fit.held if self._fit else ())):
+            self._check.drop(why)
+        self._mapper.reset()
+        self._up, self._fit, self._only_zero_poses = UpCheck(), None, True
+        self.counts.clear()
 
     def _is_odometry(self) -> bool:
         return is_odometry(self._mapper.map_frame, self._settings.odom_frame)
@@ -149,13 +156,15 @@ class Intake:
         return not self._out_of_reach
 
     def _doubt_earlier_frames(self) -> None:
-        """A lens or mount was as wrong before the motion showed it. Wheels may begin to slip."""
-        if self._is_new and self._mapped:
-            fault = self._check.consistency.fault
-            constant = ("calibration", "mount", *["scale"] * (self._mapped < 2 * WINDOW))
-            self._mapper.placement.doubts["poses"] = (
-                f"There is no occupancy grid, as keyframes were mapped before a fault of the "
-                f"{fault.subject} showed."
-                if fault and fault.subject in constant
-                else ""
+        """A lens or mount was as wrong before the motion showed it."""
+        if not (self._is_new and self.counts):
+            return
+        consistency, doubt = self._check.consistency, ""
+        if consistency.fault and consistency.was_always_so():
+            if self.counts["keyframes"] <= MAX_UNDONE:
+                return self._undo(Unusable("inconsistent", consistency.fault.text))
+            doubt = (
+                "There is no occupancy grid, as keyframes were mapped before this fault showed: "
+                + consistency.fault.text
             )
+        self._mapper.placement.doubts["poses"] = doubt

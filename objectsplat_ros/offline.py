@@ -99,7 +99,7 @@ class _Session:
 
     @property
     def has_mapped(self) -> bool:
-        return self._counts["keyframes"] > 0
+        return self._intake.counts["keyframes"] > 0
 
     def handle(self, job: Job, hold_out: HoldOut | None) -> None:
         with self._timed("decoding"):
@@ -124,7 +124,6 @@ class _Session:
             self._log(f"waiting: {problems[0]}")
 
     def _on_mapped(self, frame: Frame) -> None:
-        self._counts.update(keyframes=1, with_depth=int(frame.depth_m is not None))
         self._segment()
         if self._on_keyframe:
             self._on_keyframe(self.mapper, frame)
@@ -139,7 +138,7 @@ class _Session:
         assembler, chosen = self.replay.assembler, self._settings.input
         self._intake.end_run()
         drops = self._drops()
-        if not self._counts["keyframes"] and (self._intake.health.drops or not self._held_out):
+        if not self.has_mapped and (self._intake.health.drops or not self._held_out):
             cause = drops[0][2] if drops else ""
             raise UserError(f"No image in {self._bag.path} can be used. {cause}")
         self.mapper.flush()
@@ -149,6 +148,8 @@ class _Session:
         for count, reason, explanation in drops:
             share = f"{count} of {assembler.received['image']} images"
             self._warn([f"Dropped {share} ({reason}). {explanation}"])
+        explained = [explanation for _, _, explanation in drops]
+        self._warn([text for text in self._intake.problems() if text not in explained])
         self._warn(self._intake.warnings())
         if chosen.masks_topic and not self._counts["with_masks"]:
             self._warn([f"No mask on {chosen.masks_topic} was usable, so objects have no labels."])
@@ -158,7 +159,7 @@ class _Session:
     def report(self) -> dict[str, Any]:
         assembler, stats = self.replay.assembler, self.mapper.stats()
         images, drops = assembler.received["image"], assembler.drops + self._intake.health.drops
-        keyframes, held_out = self._counts["keyframes"], len(self._held_out)
+        keyframes, held_out = self._intake.counts["keyframes"], len(self._held_out)
         stages = self._seconds | {"checks": self._intake.seconds} | stats["seconds"]
         return {
             "bag": str(self._bag.path),
@@ -170,7 +171,7 @@ class _Session:
                 "held_out": held_out,
                 "between_keyframes": images - keyframes - held_out - drops.total(),
                 "dropped": dict(drops),
-                "with_depth": self._counts["with_depth"],
+                "with_depth": self._intake.counts["with_depth"],
                 "with_masks": self._counts["with_masks"],
             },
             "corrected_paths": self._counts["routes"],
@@ -191,9 +192,9 @@ class _Session:
             self._counts["with_masks"] += 1
 
     def _why_empty(self) -> str:
-        if self._counts["with_depth"]:
+        if self._intake.counts["with_depth"]:
             return "Its depth has no measurement within map.max_range_m. Check input.depth_scale."
-        if self.mapper.waiting_for_motion or self._counts["keyframes"] < 2:
+        if self.mapper.waiting_for_motion or self._intake.counts["keyframes"] < 2:
             return (
                 "The mapper waited for motion: without depth, the camera has to move, and not "
                 "only turn, past something lit and textured."

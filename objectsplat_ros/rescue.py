@@ -66,7 +66,8 @@ class Rescue:
 
     def _save(self, mapper: "Mapper") -> None:
         try:
-            self._autosave.save(mapper.save)
+            if mapper.keyframes.entries:
+                self._autosave.save(mapper.save)
         except UserError as error:
             self._log(f"warning: {error}")
         self._saved_at = time.monotonic()

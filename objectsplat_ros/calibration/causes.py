@@ -40,6 +40,16 @@ UNEXPLAINED = Cause(
     "Images do not move as their poses say, and no one fault explains it. Check that the poses "
     "are this camera's, and its mount, its calibration and the clocks.",
 )
+FROZEN = Cause(
+    "poses",
+    "The images move while their poses stand still. Check that the source of the poses is running.",
+)
+WRONG_DEPTH = Cause(
+    "scale",
+    "The images move as their poses say, but not as their depth does. Check that "
+    "input.depth_topic holds this camera's depth, and not disparity.",
+    Steps.if_depth_is_wrong,
+)
 
 
 def diagnose(steps: Steps, settings: InputSettings) -> Cause | None:
@@ -53,7 +63,12 @@ def diagnose(steps: Steps, settings: InputSettings) -> Cause | None:
     # What is left must be small too, or this is merely the least bad of the guesses.
     left_deg = np.median(errors_deg, axis=1)
     favour = clearly_worse(steps.as_given, errors_deg) & (left_deg < 3 * CLEAR_DEG)
-    return cause if cause.serious and explains and favour.sum() >= witnesses else None
+    if explains and favour.sum() >= witnesses:
+        return cause if cause.serious else None
+    # Free depths take up much of any error, so this comes last and needs a large one.
+    wrong = np.median(steps.as_given, axis=1) > 4 * CLEAR_DEG
+    wrong &= np.median(steps.if_depth_is_wrong(), axis=1) < CLEAR_DEG
+    return WRONG_DEPTH if wrong.sum() >= max(WITNESSES, len(steps) / 2) else None
 
 
 def other_resolution(camera: Pinhole) -> Cause | None:
@@ -84,7 +99,7 @@ def _fit(steps: Steps, settings: InputSettings) -> Iterator[Cause]:
 
     start = min(square, key=cost)
     options = {"initial_simplex": start + 0.3 * np.eye(4, 3, -1), "maxfev": 90}
-    yield _mount(minimize(cost, start, method="Nelder-Mead", options=options).x)
+    yield _mount(minimize(cost, start, method="Nelder-Mead", options=options).x, len(steps))
 
 
 def _best(errors_deg: Callable[[float], np.ndarray], grid: np.ndarray) -> float:
@@ -173,7 +188,7 @@ def _axes(turn: Rotation, settings: InputSettings) -> Cause:
     )
 
 
-def _mount(turn: np.ndarray) -> Cause:
+def _mount(turn: np.ndarray, steps: int) -> Cause:
     turn = Rotation.from_rotvec(turn).as_rotvec()
     angle_deg = np.degrees(np.linalg.norm(turn))
     return Cause(
@@ -182,6 +197,7 @@ def _mount(turn: np.ndarray) -> Cause:
         f"from where TF has it, mostly in {('pitch', 'yaw', 'roll')[np.abs(turn).argmax()]}. "
         "Correct the static transform to the camera.",
         partial(Steps.if_camera_turned, turn=turn),
-        angle_deg > MIN_TURN_DEG,
+        # Three unknowns can be bent to fit a few rough steps.
+        angle_deg > MIN_TURN_DEG * (1.5 if steps < 2 * WITNESSES else 1),
         unknowns=3,
     )

@@ -1,8 +1,12 @@
 """Keeps back keyframes for as long as a lasting fault makes images and poses disagree."""
 
 from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
 
 from objectsplat_ros.calibration.causes import (
+    FROZEN,
     UNEXPLAINED,
     WITNESSES,
     Cause,
@@ -12,14 +16,15 @@ from objectsplat_ros.calibration.causes import (
 from objectsplat_ros.calibration.jumps import Drop
 from objectsplat_ros.calibration.pair import Verdict
 from objectsplat_ros.calibration.shot import Jump, Shot
-from objectsplat_ros.calibration.steps import Spans, Step, Steps, clearly_worse
+from objectsplat_ros.calibration.steps import CLEAR_DEG, Spans, Step, Steps, clearly_worse
 from objectsplat_ros.sensors.messages import Unusable
 from objectsplat_ros.settings.input import InputSettings
 
 WINDOW = 24  # steps that a fault is fitted to
 OPENING = 5  # keyframes that wait for the first diagnosis
-PERIOD = 6  # keyframes between two diagnoses
+PERIOD = 6  # keyframes between two diagnoses, at first and while there is a fault
 RECENT = 6  # verdicts, of which two thirds must disagree where no cause is found
+SURGE = 4  # a step with this many times the usual error may be the start of a fault
 
 
 class Consistency:
@@ -31,15 +36,17 @@ class Consistency:
         self._last: Shot | None = None
         self._jump: Jump | None = None  # of a keyframe that was dropped
         self._steps: deque[Step] = deque(maxlen=WINDOW)
+        self._past: list[Step] = []  # of keyframes that have passed, thinned as they add up
         self._spans = Spans()
         self._verdicts: deque[Verdict] = deque(maxlen=RECENT)
-        self._seen = self._undiagnosed = 0
+        self._seen = self._undiagnosed = self._surging = 0
 
     def add(self, shot: Shot) -> list[Shot]:
         """The keyframes that may now be mapped."""
         if self._last is None or self._last.frame.camera != shot.frame.camera:
             self._recalibrate(shot)
         if step := self._spans.step_to(shot):
+            self._surging = self._surging + 1 if self._surges(step) else 0
             self._steps.append(step)
         if shot.step and shot.step.verdict is not Verdict.UNKNOWN:
             self._verdicts.append(shot.step.verdict)
@@ -50,7 +57,9 @@ class Consistency:
         if self._seen < OPENING:
             return []
         doubted = shot.step is not None and shot.step.verdict is Verdict.DISAGREES
-        if self._seen == OPENING or self._undiagnosed >= PERIOD or (doubted and not self.fault):
+        urgent = not self.fault and (doubted or WITNESSES <= self._surging <= RECENT)
+        period = PERIOD if self.fault or self.suspicion or self._seen < WINDOW else WINDOW
+        if self._seen == OPENING or self._undiagnosed >= period or urgent:
             self._judge()
         if self.fault and self._is_over(self.fault):
             self.fault = None
@@ -58,7 +67,17 @@ class Consistency:
         if self.fault:
             # The newest few may turn out to be the first after the fault's end.
             self._refuse(len(self.held) - (0 if doubted else WITNESSES))
-        return [] if self.fault or (doubted and len(self.held) < RECENT) else self._release()
+        waits = (doubted or 0 < self._surging < RECENT) and len(self.held) < RECENT
+        return [] if self.fault or waits else self._release()
+
+    def was_always_so(self) -> bool:
+        """Whether the keyframes that passed had the fault too, for all that their motion shows."""
+        if not (self.fault and self.fault.errors_deg):
+            return False
+        if not self._past:
+            return True
+        steps = self._stacked(self._past)
+        return clearly_worse(self.fault.errors_deg(steps), steps.as_given).sum() < WITNESSES
 
     def flush(self) -> list[Shot]:
         """Decide with what there is."""
@@ -71,6 +90,7 @@ class Consistency:
     def start_over(self) -> None:
         """Stamps may repeat from here on. A fault stands until images show otherwise."""
         self._steps.clear()
+        self._surging = 0
 
     def _recalibrate(self, shot: Shot) -> None:
         if self.fault:
@@ -82,28 +102,48 @@ class Consistency:
         self._spans = Spans()
         self._steps.clear()
         self._verdicts.clear()
+        self._surging = 0
 
-    def _stacked(self, newest: int = WINDOW) -> Steps:
+    def _stacked(self, steps: Sequence[Step]) -> Steps:
         assert self._last is not None
-        return Steps(list(self._steps)[-newest:], self._last.view.camera)
+        return Steps(steps, self._last.view.camera)
+
+    def _surges(self, step: Step) -> bool:
+        before = list(self._steps)[: len(self._steps) - self._surging]
+        if len(before) < WITNESSES:
+            return False
+        usual_deg = np.median([each.error_deg for each in before])
+        return step.error_deg > max(SURGE * usual_deg, 2 * CLEAR_DEG)
 
     def _judge(self) -> None:
         self._undiagnosed = 0
+        fault = None
         if self._steps:
-            self.fault = diagnose(self._stacked(), self._settings) or self.fault
+            fault = diagnose(self._stacked(self._steps), self._settings)
+        if not (fault or self.fault) and self._surging >= WITNESSES:
+            # The good steps before a fault began would outvote it.
+            newest = list(self._steps)[-self._surging :]
+            if fault := diagnose(self._stacked(newest), self._settings):
+                self._steps = deque(newest, maxlen=WINDOW)
+        self.fault = fault or self.fault
         against = self._verdicts.count(Verdict.DISAGREES)
         if against >= max(WITNESSES, 2 / 3 * len(self._verdicts)):
             self.fault = self.fault or UNEXPLAINED
+        if self.fault and self._is_frozen():
+            self.fault = FROZEN
+
+    def _is_frozen(self) -> bool:
+        return bool(self._steps) and self._steps[-1].is_frozen
         if self.suspicion and (self.fault or self._is_over(self.suspicion)):
             self.suspicion = None
 
     def _is_over(self, cause: Cause) -> bool:
         """A step that would look the same either way, such as a straight one, proves nothing."""
-        if Verdict.DISAGREES in self._verdicts and cause.errors_deg is None:
+        if cause.errors_deg is None:
+            return Verdict.DISAGREES not in self._verdicts and not self._is_frozen()
+        if not self._steps:
             return False
-        if cause.errors_deg is None or not self._steps:
-            return cause.errors_deg is None
-        steps = self._stacked(PERIOD)
+        steps = self._stacked(list(self._steps)[-PERIOD:])
         corrected = cause.errors_deg(steps)
         refuted = clearly_worse(corrected, steps.as_given)
         recent = list(self._verdicts)[-WITNESSES:]
@@ -119,5 +159,8 @@ class Consistency:
     def _release(self) -> list[Shot]:
         passed, self.held = self.held, []
         if passed:
+            since_ns = passed[0].frame.stamp_ns
+            self._past += [step for step in self._steps if step.stamps_ns[1] >= since_ns]
+            self._past = self._past[:: 1 + (len(self._past) > 2 * WINDOW)]
             passed[0].jump, self._jump = passed[0].jump or self._jump, None
         return passed

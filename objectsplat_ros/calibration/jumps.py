@@ -18,7 +18,8 @@ LEAP_STRIDES = 1.5  # and this many of the recent steps
 LASTING = 3  # keyframes that go on from a leap before it is believed
 MAX_HELD = 12  # between slow poses, many images are interpolated with one wild pose
 WALK_M_S, MAX_SPEED_M_S = 1.0, 10.0
-STILL_DEG, SPIN_DEG = 0.3, 30.0
+STILL_DEG, SWERVE_DEG, SPIN_DEG = 0.3, 5.0, 30.0
+FLICK_DEG_S = 90.0  # no robot turns away and straight back this fast
 OUTAGE_S = 3.0  # time enough for odometry to have restarted unseen
 
 Drop = Callable[[Unusable], None]
@@ -86,7 +87,9 @@ class JumpFilter:
         return self._is_smooth(self._last, self.held[0])
 
     def _is_smooth(self, earlier: Shot, later: Shot) -> bool:
-        doubted = later.after(earlier).verdict is Verdict.DISAGREES
+        verdict = later.after(earlier).verdict
+        spun = verdict is not Verdict.AGREES and _turn_deg(earlier, later) > SPIN_DEG
+        doubted = spun or verdict is Verdict.DISAGREES
         return not doubted and not self._leaps(earlier, later).any()
 
     def _has_lasted(self) -> bool:
@@ -117,9 +120,15 @@ class JumpFilter:
         sides = away[0].after(start), back.after(away[-1])
         agreeing = [side for side in sides if side.verdict is Verdict.AGREES]
         doubted = any(side.verdict is Verdict.DISAGREES for side in sides)
-        if doubted and not agreeing and back.after(start).verdict is Verdict.AGREES:
-            return True
         off_odom_m, off_map_m = np.min([_off_course_m(start, shot, back) for shot in away], axis=0)
+        off_deg = min(_off_course_deg(start, shot, back) for shot in away)
+        # Someone who steps in front of the camera makes images disagree too, with a steady pose.
+        strays = off_odom_m > self._least_leap_m / LEAP_KEYFRAMES or off_deg > SWERVE_DEG
+        if doubted and strays and not agreeing and back.after(start).verdict is Verdict.AGREES:
+            return True
+        flicks = off_deg > max(SPIN_DEG, FLICK_DEG_S * _seconds(start, back) / 2)
+        if len(away) == 1 and not agreeing and flicks:
+            return True
         limit_m = max(self._least_leap_m, 0.8 * leap_m, 0.6 * _apart_m(start, back)[0])
         if off_map_m > off_odom_m + limit_m:
             return True  # of the localiser
@@ -208,6 +217,11 @@ def _off_course_m(start: Shot, shot: Shot, end: Shot) -> np.ndarray:
     way, offset = end.positions - start.positions, shot.positions - start.positions
     share = ((offset * way).sum(1) / ((way**2).sum(1) + 1e-12)).clip(0, 1)
     return np.linalg.norm(offset - share[:, None] * way, axis=1)
+
+
+def _off_course_deg(start: Shot, shot: Shot, end: Shot) -> float:
+    """How far it is turned out of the shortest turn between two others, at the least."""
+    return (_turn_deg(start, shot) + _turn_deg(shot, end) - _turn_deg(start, end)) / 2
 
 
 def _seconds(earlier: Shot, later: Shot) -> float:

@@ -38,6 +38,15 @@ class Step:
             Matches(found.before[sample], found.after[sample], found.depth_m[sample]),
         )
 
+    @cached_property
+    def error_deg(self) -> float:
+        return float(np.median(self.matches.errors_deg(_motions(self.odom_from_camera[None])[0])))
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the images move and the pose is the very same."""
+        return np.allclose(*self.odom_from_camera, rtol=0, atol=1e-6) and self.error_deg > CLEAR_DEG
+
 
 class Spans:
     """Steps over a few keyframes, as a fault's effect grows with motion and noise does not."""
@@ -88,6 +97,10 @@ class Steps:
         motions = self._motions.copy()
         motions[:, :3, 3] *= factor
         return self._matches.errors_deg(motions)
+
+    def if_depth_is_wrong(self) -> np.ndarray:
+        unmeasured = replace(self._matches, depth_m=np.zeros_like(self._matches.depth_m))
+        return unmeasured.errors_deg(self._motions)
 
     def if_focal_times(self, factor: float) -> np.ndarray:
         return self._if_lens(factor, np.zeros(2))

@@ -77,14 +77,17 @@ class UpCheck:
                 return f"In {name}, up is along {_named(body_up)} and not +z."
         elif image_down[2] > UPRIGHT:
             # Either the camera hangs upside down, or base and world both have z down.
-            above_base = self._mount is not None and self._mount[2, 3] > 0.1
-            if ceiling > 2 * floor or not (above_base or floor > 2 * ceiling):
+            height_m = 0 if self._mount is None else self._mount[2, 3]
+            upright = height_m > 0.1 or (floor > 2 * ceiling and height_m > -0.3)
+            if ceiling > 2 * floor or not upright:
                 return (
                     f"In {name}, the camera is upside down: z points down, as in NED, or the "
                     "camera's mount is wrong."
                 )
         tilt_deg = _tilt_of_surfaces_deg(normals)
         on_wheels = steadiness[0] > 0.999 and steadiness[1] < 0.97 and abs(axis @ body_up) > 0.99
+        # A hand that pans a camera does so about the camera's axis, whichever way that leans.
+        on_wheels &= self._mount is not None or np.ptp(cameras[:, :3, 3], axis=0).max() > 1
         if on_wheels and not floor:
             tilt_deg = np.degrees(np.arccos(min(abs(axis[2]), 1)))
         if tilt_deg > MAX_TILT_DEG:
@@ -99,9 +102,14 @@ class UpCheck:
         return ""
 
     def _looks_at_a_table(self, cameras: np.ndarray) -> bool:
-        """A level camera that faces -z in a world with y up looks the same, but sees further."""
+        """A level camera that faces -z in a world with y up looks the same.
+
+        But that one sees further, and its rows do not stay square to z as it turns.
+        """
         near = not self._ranges_m or np.median(self._ranges_m) < ARMS_LENGTH_M
-        return bool(near and np.mean(cameras[:, 2, 2] < -UPRIGHT) > 0.5)
+        rows = cameras[:, :3, 0]
+        circles = rows[:, :2].std(axis=0).max() > 2 * max(np.abs(rows[:, 2]).mean(), SQUARE / 2)
+        return bool((near or circles) and np.mean(cameras[:, 2, 2] < -UPRIGHT) > 0.5)
 
 
 def flat_normals(view: View, most: int) -> np.ndarray:

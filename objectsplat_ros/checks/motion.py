@@ -75,10 +75,12 @@ class Motion:
 
     def _faults(self) -> Iterator[Finding]:
         health, consistency = self._check.health, self._check.consistency
+        if fault := consistency.fault:
+            yield Finding("FAIL", fault.subject, fault.text)
         for reason, count in health.drops.most_common():
-            fault = consistency.fault if reason == "inconsistent" else None
-            text = f"{count} of {self.keyframes} keyframes left out. {health.explain(reason)}"
-            yield Finding("FAIL", fault.subject, text) if fault else Finding("warn", "poses", text)
+            if not (fault and reason == "inconsistent"):
+                text = f"{count} of {self.keyframes} keyframes left out. {health.explain(reason)}"
+                yield Finding("warn", "poses", text)
         for jump in self._jumps[:3]:
             outcome = " Nothing after it is fused until it fits the map." * jump.to_origin
             yield Finding("warn", "poses", jump.text + outcome)
