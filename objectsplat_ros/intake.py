@@ -3,10 +3,13 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from objectsplat_ros import rigid
 from objectsplat_ros.calibration.check import KeyframeCheck
+from objectsplat_ros.calibration.consistency import WINDOW
 from objectsplat_ros.calibration.map_fit import MapFit
 from objectsplat_ros.calibration.shot import Jump, Shot
 from objectsplat_ros.calibration.up import UpCheck
@@ -31,6 +34,7 @@ class Intake:
         self._up = UpCheck()
         self._fit: MapFit | None = None
         self._routes: list[Route] = []
+        self._smooth_from_odom: np.ndarray | None = None  # where odometry has jumped
         self._effort = 1.0
         self.counts: Counter[str] = Counter()  # of mapped `keyframes`, and those `with_depth`
         self._is_new = self._only_zero_poses = not mapper.keyframes.entries
@@ -57,6 +61,7 @@ class Intake:
     def end_run(self) -> None:
         """Decide on every frame that waits."""
         self._take(self._check.end_run)
+        self._doubt_earlier_frames(final=True)
         if self._fit:
             self._map(self._fit.flush(final=True))
 
@@ -74,8 +79,8 @@ class Intake:
 
     def warnings(self) -> list[str]:
         """Doubts that mapping goes on in spite of."""
-        suspicion = self._check.consistency.suspicion if self.counts else None
-        return [text for text in (suspicion and suspicion.text, self._mapper.why_no_grid) if text]
+        texts = [each.text for each in self._check.consistency.warnings if self.counts]
+        return [*texts, *filter(None, [self._mapper.why_no_grid])]
 
     def _take(self, check: Callable[[], list[Shot]]) -> None:
         started_s = time.perf_counter()
@@ -94,7 +99,7 @@ class Intake:
 
     def _map(self, shots: list[Shot]) -> None:
         for shot in shots:
-            self._mapper.add_frame(shot.frame, self._effort)
+            self._mapper.add_frame(self._smoothed(shot.frame), self._effort)
             self.counts.update(keyframes=1, with_depth=int(shot.frame.depth_m is not None))
             self._only_zero_poses &= np.allclose(shot.odom_from_base, np.eye(4), atol=1e-6)
             if self._settings.check_up:
@@ -105,6 +110,16 @@ class Intake:
             self._on_mapped(shot.frame)
         self._follow_routes()
 
+    def _smoothed(self, frame: Frame) -> Frame:
+        """The same pose, with its jumps in map -> odom, where they move the earlier keyframes."""
+        if self._smooth_from_odom is None:
+            return frame
+        return replace(
+            frame,
+            odom_from_camera=self._smooth_from_odom @ frame.odom_from_camera,
+            map_from_odom=frame.map_from_odom @ rigid.invert(self._smooth_from_odom),
+        )
+
     def _follow_routes(self) -> None:
         held = (self._fit.held if self._fit else []) + self._check.held
         while self._routes and not (
@@ -113,9 +128,13 @@ class Intake:
             self._mapper.correct_route(self._routes.pop(0))
 
     def _follow_jump(self, jump: Jump) -> None:
-        doubtful = jump.to_origin or self._is_odometry()
+        doubtful, link = jump.to_origin or self._is_odometry(), jump.earlier_from_later
+        # Keyframes of an earlier run would not move along.
+        if link is not None and not self._fit and (self._is_new or not doubtful):
+            earlier = np.eye(4) if self._smooth_from_odom is None else self._smooth_from_odom
+            self._smooth_from_odom, doubtful = earlier @ link, False
         if jump.text:
-            self._warn(jump.text + " It lasts, so it is followed as a correction." * (not doubtful))
+            self._warn(jump.text + " It lasts, so it is followed." * (not doubtful))
         if doubtful:
             if self._fit:
                 self._map(self._fit.flush(final=True))
@@ -155,13 +174,14 @@ class Intake:
             self._check.drop(Unusable("out_of_reach", self._out_of_reach))
         return not self._out_of_reach
 
-    def _doubt_earlier_frames(self) -> None:
+    def _doubt_earlier_frames(self, final: bool = False) -> None:
         """A lens or mount was as wrong before the motion showed it."""
         if not (self._is_new and self.counts):
             return
         consistency, doubt = self._check.consistency, ""
         if consistency.fault and consistency.was_always_so():
-            if self.counts["keyframes"] <= MAX_UNDONE:
+            certain = final or self.health.drops["inconsistent"] >= WINDOW
+            if certain and self.counts["keyframes"] <= MAX_UNDONE:
                 return self._undo(Unusable("inconsistent", consistency.fault.text))
             doubt = (
                 "There is no occupancy grid, as keyframes were mapped before this fault showed: "

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.spatial.transform import Rotation
 
-from objectsplat_ros.calibration.steps import CLEAR_DEG, Steps, clearly_worse, typical_deg
+from objectsplat_ros.calibration.steps import CLEAR_DEG, SAMPLE, Steps, clearly_worse, typical_deg
 from objectsplat_ros.camera import Pinhole
 from objectsplat_ros.sensors.poses import BODY_FROM_OPTICAL
 from objectsplat_ros.settings.input import InputSettings
@@ -63,12 +63,13 @@ def diagnose(steps: Steps, settings: InputSettings) -> Cause | None:
     # What is left must be small too, or this is merely the least bad of the guesses.
     left_deg = np.median(errors_deg, axis=1)
     favour = clearly_worse(steps.as_given, errors_deg) & (left_deg < 3 * CLEAR_DEG)
-    if explains and favour.sum() >= witnesses:
+    if explains and favour.sum() >= witnesses and not steps.overlap(favour):
         return cause if cause.serious else None
     # Free depths take up much of any error, so this comes last and needs a large one.
     wrong = np.median(steps.as_given, axis=1) > 4 * CLEAR_DEG
     wrong &= np.median(steps.if_depth_is_wrong(), axis=1) < CLEAR_DEG
-    return WRONG_DEPTH if wrong.sum() >= max(WITNESSES, len(steps) / 2) else None
+    lasting = wrong.sum() >= max(WITNESSES, len(steps) / 2) and not steps.overlap(wrong)
+    return WRONG_DEPTH if lasting else None
 
 
 def other_resolution(camera: Pinhole) -> Cause | None:
@@ -77,6 +78,18 @@ def other_resolution(camera: Pinhole) -> Cause | None:
     if min(across, down) > 0 and _beyond(across, 1.25) and not _beyond(across / down, 1.15):
         return _resolution(camera, 2 / (across + down))
     return None
+
+
+def out_of_range(steps: Steps, max_range_m: float) -> Cause | None:
+    """All that images without depth can say of the poses' units."""
+    distances_m = steps.distances_m()
+    if steps.have_depth or len(distances_m) < SAMPLE or np.quantile(distances_m, 0.1) < max_range_m:
+        return None
+    return Cause(
+        "scale",
+        f"By the poses, what the camera sees is about {np.median(distances_m):.0f} m away, beyond "
+        "map.max_range_m. If it is nearer, the poses are not in metres.",
+    )
 
 
 def _fit(steps: Steps, settings: InputSettings) -> Iterator[Cause]:

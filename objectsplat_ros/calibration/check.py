@@ -21,7 +21,7 @@ class KeyframeCheck:
         self.health = Health(time.monotonic)  # of what it drops
         self._settings = settings
         self._jumps = JumpFilter(settings, self.drop)
-        self.consistency = Consistency(settings.input, self.drop)
+        self.consistency = Consistency(settings, self.drop)
 
     @property
     def held(self) -> list[Shot]:

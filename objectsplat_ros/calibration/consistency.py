@@ -12,13 +12,14 @@ from objectsplat_ros.calibration.causes import (
     Cause,
     diagnose,
     other_resolution,
+    out_of_range,
 )
 from objectsplat_ros.calibration.jumps import Drop
 from objectsplat_ros.calibration.pair import Verdict
 from objectsplat_ros.calibration.shot import Jump, Shot
-from objectsplat_ros.calibration.steps import CLEAR_DEG, Spans, Step, Steps, clearly_worse
+from objectsplat_ros.calibration.steps import CLEAR_DEG, SPAN, Spans, Step, Steps, clearly_worse
 from objectsplat_ros.sensors.messages import Unusable
-from objectsplat_ros.settings.input import InputSettings
+from objectsplat_ros.settings.tree import Settings
 
 WINDOW = 24  # steps that a fault is fitted to
 OPENING = 5  # keyframes that wait for the first diagnosis
@@ -28,10 +29,11 @@ SURGE = 4  # a step with this many times the usual error may be the start of a f
 
 
 class Consistency:
-    def __init__(self, settings: InputSettings, drop: Drop) -> None:
+    def __init__(self, settings: Settings, drop: Drop) -> None:
         self.held: list[Shot] = []
         self.fault: Cause | None = None
-        self.suspicion: Cause | None = None  # which the images have neither shown nor ruled out
+        self._suspicion: Cause | None = None  # which the images have neither shown nor ruled out
+        self._far_off: Cause | None = None  # no reason to keep a keyframe back
         self._settings, self._drop = settings, drop
         self._last: Shot | None = None
         self._jump: Jump | None = None  # of a keyframe that was dropped
@@ -57,8 +59,8 @@ class Consistency:
         if self._seen < OPENING:
             return []
         doubted = shot.step is not None and shot.step.verdict is Verdict.DISAGREES
-        urgent = not self.fault and (doubted or WITNESSES <= self._surging <= RECENT)
-        period = PERIOD if self.fault or self.suspicion or self._seen < WINDOW else WINDOW
+        urgent = not self.fault and (doubted or SPAN < self._surging <= RECENT)
+        period = PERIOD if self.fault or self._suspicion or self._seen < WINDOW else WINDOW
         if self._seen == OPENING or self._undiagnosed >= period or urgent:
             self._judge()
         if self.fault and self._is_over(self.fault):
@@ -69,6 +71,10 @@ class Consistency:
             self._refuse(len(self.held) - (0 if doubted else WITNESSES))
         waits = (doubted or 0 < self._surging < RECENT) and len(self.held) < RECENT
         return [] if self.fault or waits else self._release()
+
+    @property
+    def warnings(self) -> list[Cause]:
+        return [] if self.fault else [each for each in (self._suspicion, self._far_off) if each]
 
     def was_always_so(self) -> bool:
         """Whether the keyframes that passed had the fault too, for all that their motion shows."""
@@ -95,7 +101,7 @@ class Consistency:
     def _recalibrate(self, shot: Shot) -> None:
         if self.fault:
             self._refuse(len(self.held))
-        self.fault, self.suspicion = None, other_resolution(shot.frame.camera)
+        self.fault, self._suspicion = None, other_resolution(shot.frame.camera)
         self._forget()
 
     def _forget(self) -> None:
@@ -119,11 +125,13 @@ class Consistency:
         self._undiagnosed = 0
         fault = None
         if self._steps:
-            fault = diagnose(self._stacked(self._steps), self._settings)
-        if not (fault or self.fault) and self._surging >= WITNESSES:
-            # The good steps before a fault began would outvote it.
+            steps = self._stacked(self._steps)
+            fault = diagnose(steps, self._settings.input)
+            self._far_off = out_of_range(steps, self._settings.map.max_range_m)
+        if not (fault or self.fault) and self._surging > SPAN:
+            # The good steps before a fault would outvote it. One bad step spoils SPAN of them.
             newest = list(self._steps)[-self._surging :]
-            if fault := diagnose(self._stacked(newest), self._settings):
+            if fault := diagnose(self._stacked(newest), self._settings.input):
                 self._steps = deque(newest, maxlen=WINDOW)
         self.fault = fault or self.fault
         against = self._verdicts.count(Verdict.DISAGREES)
@@ -134,8 +142,8 @@ class Consistency:
 
     def _is_frozen(self) -> bool:
         return bool(self._steps) and self._steps[-1].is_frozen
-        if self.suspicion and (self.fault or self._is_over(self.suspicion)):
-            self.suspicion = None
+        if self._suspicion and (self.fault or self._is_over(self._suspicion)):
+            self._suspicion = None
 
     def _is_over(self, cause: Cause) -> bool:
         """A step that would look the same either way, such as a straight one, proves nothing."""

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from objectsplat_ros import rigid
-from objectsplat_ros.calibration.pair import Verdict
+from objectsplat_ros.calibration.odometry import likely_motion
+from objectsplat_ros.calibration.pair import Pair, Verdict
 from objectsplat_ros.calibration.shot import Jump, Shot
 from objectsplat_ros.sensors.messages import SECOND_NS, Unusable
 from objectsplat_ros.sensors.poses import is_odometry
@@ -20,6 +21,8 @@ MAX_HELD = 12  # between slow poses, many images are interpolated with one wild 
 WALK_M_S, MAX_SPEED_M_S = 1.0, 10.0
 STILL_DEG, SWERVE_DEG, SPIN_DEG = 0.3, 5.0, 30.0
 FLICK_DEG_S = 90.0  # no robot turns away and straight back this fast
+RECEDES = 3  # the scene is not this many times as far away one keyframe later
+MAX_LINK_M = 1e7  # a longer jump cannot be undone to the millimetre
 OUTAGE_S = 3.0  # time enough for odometry to have restarted unseen
 
 Drop = Callable[[Unusable], None]
@@ -31,7 +34,8 @@ class JumpFilter:
     def __init__(self, settings: Settings, drop: Drop) -> None:
         self.held: list[Shot] = []
         self._drop = drop
-        self._least_leap_m = LEAP_KEYFRAMES * settings.map.keyframe_distance_m
+        self._spacing_m = settings.map.keyframe_distance_m
+        self._least_leap_m = LEAP_KEYFRAMES * self._spacing_m
         self._odom_frame = settings.input.odom_frame
         self._last: Shot | None = None
         self._paces: deque[np.ndarray] = deque(maxlen=8)
@@ -70,9 +74,14 @@ class JumpFilter:
         """Metres and m/s that two recent steps have reached, as one alone may be a jump."""
         past = np.sort([np.zeros(2), np.zeros(2), *self._paces], axis=0)[-2]
         newest = [_pace(*step) for step in pairwise(self.held[-LASTING:])]
-        if len(newest) < 2 or (coming := np.min(newest, axis=0))[1] > MAX_SPEED_M_S:
+        if len(newest) < 2:
             return past
-        return np.maximum(past, coming)
+        coming = np.min(newest, axis=0)
+        # Images between slow poses share a wild one, and then leap evenly too.
+        starts_fast = len(self._paces) < 2 and all(
+            later.after(earlier).explains_flow for earlier, later in pairwise(self.held[-LASTING:])
+        )
+        return np.maximum(past, coming) if starts_fast or coming[1] <= MAX_SPEED_M_S else past
 
     def _leap_m(self) -> float:
         return max(self._least_leap_m, LEAP_STRIDES * float(self._usual_pace()[0]))
@@ -104,7 +113,8 @@ class JumpFilter:
             if waits or not others or not all(self._is_smooth(*s) for s in pairwise(others[:2])):
                 return 0
             far = _apart_m(first, others[0]).max() > self._least_leap_m
-            return int(far and self._is_false(first, others[0]))
+            beside = others[1].after(others[0]) if others[1:] else None
+            return int(far and self._is_false(first, others[0], beside))
         for count, back in enumerate(others, 1):
             if self._is_detour(last, self.held[:count], back):
                 return count
@@ -123,7 +133,7 @@ class JumpFilter:
         off_odom_m, off_map_m = np.min([_off_course_m(start, shot, back) for shot in away], axis=0)
         off_deg = min(_off_course_deg(start, shot, back) for shot in away)
         # Someone who steps in front of the camera makes images disagree too, with a steady pose.
-        strays = off_odom_m > self._least_leap_m / LEAP_KEYFRAMES or off_deg > SWERVE_DEG
+        strays = off_odom_m > self._spacing_m or off_deg > SWERVE_DEG
         if doubted and strays and not agreeing and back.after(start).verdict is Verdict.AGREES:
             return True
         flicks = off_deg > max(SPIN_DEG, FLICK_DEG_S * _seconds(start, back) / 2)
@@ -138,21 +148,23 @@ class JumpFilter:
             return False
         return bool(off_odom_m > limit_m * (2 if len(agreeing) == 2 else 1))
 
-    def _is_false(self, earlier: Shot, later: Shot) -> bool:
-        """Whether a leap is more than a gap between keyframes."""
-        step = later.after(earlier)
+    def _is_false(self, earlier: Shot, later: Shot, beside: Pair | None = None) -> bool:
+        """Whether a leap is more than a gap between keyframes. `beside` is a step next to it."""
+        step, beside = later.after(earlier), beside or (None if earlier.jump else earlier.step)
         in_odom_m, in_map_m = _apart_m(earlier, later)
         if step.verdict is Verdict.DISAGREES or in_map_m > in_odom_m + self._least_leap_m:
             return True
         if step.is_measured:
             return False
-        # Without depth any length of step agrees, but so long a one leaves few corners alike.
-        if step.verdict is Verdict.AGREES and (
-            in_odom_m > 3 * self._leap_m() or np.median(step.matches.flow_deg()) < STILL_DEG
-        ):
-            return True
-        reach_m = max(WALK_M_S, 2 * self._usual_pace()[1]) * _seconds(earlier, later)
-        return bool(in_odom_m > self._least_leap_m + reach_m)
+        seconds, speed_m_s = _seconds(earlier, later), self._usual_pace()[1]
+        if step.verdict is Verdict.AGREES:
+            if np.median(step.matches.flow_deg()) < STILL_DEG:
+                return True
+            # Without depth any length of step agrees, but a false one puts the scene far away.
+            if beside and beside.explains_flow and beside.baseline_m > self._spacing_m / 2:
+                hurries = in_odom_m > 2 * speed_m_s * seconds
+                return bool(hurries and RECEDES * step.nearness < beside.nearness)
+        return bool(in_odom_m > self._least_leap_m + max(WALK_M_S, 2 * speed_m_s) * seconds)
 
     def _jump(self) -> Jump | None:
         """None where the localiser jumps or makes up for it, and for a short gap in keyframes."""
@@ -161,32 +173,41 @@ class JumpFilter:
             return None
         distance_m = _apart_m(last, shot)[1]
         turn_deg = _turn_deg(last, shot)
-        spun = (
-            turn_deg > SPIN_DEG
-            and step.verdict is Verdict.DISAGREES
-            and all(later.after(shot).verdict is Verdict.AGREES for later in self.held[1:2])
+        breaks = step.verdict is Verdict.DISAGREES and all(
+            later.after(shot).verdict is Verdict.AGREES for later in self.held[1:2]
         )
+        home_m, home_rad = rigid.separation(shot.odom_from_base, np.eye(4))
+        unturned = np.degrees(home_rad) < SPIN_DEG or shot.frame.base_from_camera is None
+        at_home = home_m < self._leap_m() and unturned
+        strays = distance_m > self._least_leap_m / 2 or turn_deg > SPIN_DEG / 2
+        spun = breaks and (turn_deg > SPIN_DEG or (at_home and strays))
         if not (spun or self._leaps(last, shot).all()):
             return None
         in_odometry = is_odometry(shot.frame.map_frame, self._odom_frame)
+        is_false = self._is_false(last, shot)
+        link = self._link(last, shot) if is_false else None
         if not (spun or in_odometry) and distance_m < 3 * self._least_leap_m:
-            return Jump()  # as SLAM closes a loop
+            return Jump(earlier_from_later=link)  # as SLAM closes a loop
         text = (
             f"The pose in '{shot.frame.map_frame}' jumps {distance_m:.3g} m and {turn_deg:.0f} "
             f"degrees at {_time(shot)}"
         )
-        is_false = self._is_false(last, shot)
-        home_m, home_rad = rigid.separation(shot.odom_from_base, np.eye(4))
-        unturned = np.degrees(home_rad) < SPIN_DEG or shot.frame.base_from_camera is None
-        if (
-            home_m < self._leap_m()
-            and unturned
-            and (is_false or step.verdict is not Verdict.AGREES)
-        ):
+        if at_home and (is_false or not step.explains_flow):
             return Jump(f"{text}, to the origin: odometry has been reset.", to_origin=True)
         if is_false:
-            return Jump(f"{text}, more than the camera has moved.")
+            return Jump(f"{text}, more than the camera has moved.", earlier_from_later=link)
         return Jump() if _seconds(last, shot) > OUTAGE_S else None
+
+    def _link(self, last: Shot, shot: Shot) -> np.ndarray | None:
+        seconds = _seconds(last, shot)
+        if not last.step or seconds > OUTAGE_S or _apart_m(last, shot).max() > MAX_LINK_M:
+            return None
+        heading = last.step.second_from_first[:3, 3]
+        shift = heading / (last.step.baseline_m + 1e-9) * self._usual_pace()[1] * seconds
+        motion = likely_motion(shot.after(last).matches, shot.view.camera.fx, shift)
+        if motion is None:
+            return None
+        return last.frame.odom_from_camera @ rigid.invert(shot.frame.odom_from_camera @ motion)
 
 
 def _wild(shot: Shot, neighbour: Shot) -> Unusable:

@@ -10,9 +10,9 @@ from objectsplat_ros.atlas.keyframe_store import Entry
 from objectsplat_ros.atlas.placement import LEVER_VOXELS
 from objectsplat_ros.atlas.poses import gap_m
 from objectsplat_ros.calibration.jumps import Drop
-from objectsplat_ros.calibration.pair import Verdict, compare_visits
+from objectsplat_ros.calibration.odometry import offset_m
+from objectsplat_ros.calibration.pair import MIN_OVERLAP, Matches, Verdict, on_and_before
 from objectsplat_ros.calibration.shot import Shot
-from objectsplat_ros.calibration.up import flat_normals
 from objectsplat_ros.calibration.view import View
 from objectsplat_ros.sensors.messages import Unusable
 
@@ -30,12 +30,18 @@ class MapFit:
     def __init__(self, atlas: Atlas, required: bool, occasion: str, drop: Drop) -> None:
         self.held: list[Shot] = []
         self.fits = False
-        self._atlas, self._required, self._occasion, self._drop = atlas, required, occasion, drop
+        self._atlas, self._occasion, self._drop = atlas, occasion, drop
+        self._always_required = required
+        self._slack_m = 2 * atlas.settings.map.jump_m
         self._old = [entry for entry in atlas.keyframes.entries.values() if entry.measured]
         self._poses = np.array([entry.world_from_camera for entry in self._old])
         self._view_of = lru_cache(maxsize=32)(self._load_view)
-        self._seen = 0
+        self._seen = self._unfamiliar = 0
         self._contradicted = False
+
+    @property
+    def _required(self) -> bool:
+        return self._always_required or self._contradicted or 2 * self._unfamiliar > self._seen
 
     @property
     def problem(self) -> str:
@@ -60,7 +66,7 @@ class MapFit:
         self.held.append(shot)
         self.fits = verdict is Verdict.AGREES
         if verdict is Verdict.DISAGREES:
-            self._required = self._contradicted = True
+            self._contradicted = True
             self._refuse(len(self.held))
         if self.fits or (not self._required and self._seen >= PATIENCE):
             return self._release()
@@ -84,8 +90,7 @@ class MapFit:
 
     def _placed_alike(self, earlier: Shot, shot: Shot) -> bool:
         as_then = earlier.frame.map_from_odom @ shot.frame.odom_from_camera
-        jump_m = self._atlas.settings.map.jump_m
-        return bool(gap_m(as_then, shot.frame.map_from_camera, 4 * jump_m) < 2 * jump_m)
+        return bool(gap_m(as_then, shot.frame.map_from_camera, 2 * self._slack_m) < self._slack_m)
 
     def _judge(self, shot: Shot) -> Verdict:
         # Corners look alike only at one scale, and the map may hold smaller images.
@@ -94,29 +99,40 @@ class MapFit:
         view = View.of(frame.camera, frame.color, frame.depth_m, frame.ignore, area)
         settings, depth_m = self._atlas.settings.map, view.depth_m
         pose = self._atlas.placement.to_world(shot.frame.map_from_camera)
-        range_m = LEVER_VOXELS * settings.voxel_m
+        range_m = lever_m = LEVER_VOXELS * settings.voxel_m
         if depth_m is not None and depth_m.any():
             range_m = float(np.median(depth_m[depth_m > 0]))
         gaps = gap_m(self._poses, pose, range_m) / range_m
-        plausible = against = unfamiliar = 0
+        against = unfamiliar = False
         for index in self._candidates(gaps, pose):
             entry = self._old[index]
             if entry.number not in self._atlas.keyframes.entries:  # retired since
                 continue
+            matches = Matches.between(self._view_of(entry), view)
             motion = rigid.invert(pose) @ entry.world_from_camera
-            pair = compare_visits(self._view_of(entry), view, motion, 2 * settings.jump_m)
-            if pair.verdict is Verdict.AGREES:
+            off_m = offset_m(matches, motion, view.camera.fx, lever_m)
+            if off_m is None:
+                unfamiliar |= gaps[index] < SAME_VIEW
+            elif off_m < self._slack_m:
                 return Verdict.AGREES
-            if pair.verdict is Verdict.DISAGREES:
-                against += gaps[index] < SHARED_VIEW or len(pair.matches) >= SAME_PICTURE
-            elif pair.verdict is Verdict.PLAUSIBLE:
-                plausible += 1
-                if gaps[index] < SAME_VIEW and not against and _pins_the_pose(view):
-                    return Verdict.AGREES
             else:
-                unfamiliar += gaps[index] < SAME_VIEW
-        self._required |= unfamiliar > plausible
-        return Verdict.DISAGREES if against > plausible else Verdict.UNKNOWN
+                against |= gaps[index] < SHARED_VIEW or len(matches) >= SAME_PICTURE
+        if against:
+            return Verdict.DISAGREES
+        # Depth alone proves no fit, as one stretch of a corridor has the shape of the next.
+        on, seen_through = self._by_depth(view, frame.map_from_camera)
+        self._unfamiliar += unfamiliar and on < 2 / 3
+        return Verdict.DISAGREES if seen_through > 1 / 3 else Verdict.UNKNOWN
+
+    def _by_depth(self, view: View, map_from_camera: np.ndarray) -> tuple[float, float]:
+        """The shares of the map's surface in view that depth finds, and that it sees through."""
+        if view.depth_m is None:
+            return 0.0, 0.0
+        _, mapped_m, _ = self._atlas.render(view.depth_camera, map_from_camera)
+        both = (mapped_m > 0) & (view.depth_m > 0)
+        if both.mean() < MIN_OVERLAP:
+            return 0.0, 0.0
+        return on_and_before(mapped_m[both], view.depth_m, both.nonzero(), self._slack_m)
 
     def _candidates(self, gaps: np.ndarray, pose: np.ndarray) -> list[int]:
         """The nearest, and in turn the others that face the same way within range."""
@@ -132,9 +148,3 @@ class MapFit:
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
         sure_m = keyframe.depth_m * (keyframe.sigma_m < SURE_DEPTH * keyframe.depth_m)
         return View.of(keyframe.camera, keyframe.color, sure_m, ~keyframe.usable)
-
-
-def _pins_the_pose(view: View) -> bool:
-    """Whether surfaces face three ways, so that no slide leaves their depth the same."""
-    normals = flat_normals(view, 200)
-    return len(normals) > 20 and np.linalg.eigvalsh(normals.T @ normals / len(normals))[0] > 0.08

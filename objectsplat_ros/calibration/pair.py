@@ -81,23 +81,6 @@ class Matches:
         _, fitting = cv2.findFundamentalMat(before, after, cv2.FM_RANSAC, 1.5, 0.99, 200)
         return fitting is not None and fitting.sum() >= max(MIN_COHERENT, 0.6 * len(self))
 
-    def offset_m(self, second_from_first: np.ndarray, focal_px: float) -> float | None:
-        """How far the motion puts the corners from where the images do, if those can tell."""
-        measured = self.depth_m > 0
-        if measured.sum() < MIN_MATCHES:
-            return None
-        points = (self.before * self.depth_m[:, None])[measured]
-        pixels, lens = self.after[measured, :2] * focal_px, np.diag([focal_px, focal_px, 1])
-        found, turn, shift, fitting = cv2.solvePnPRansac(
-            points, pixels, lens, np.zeros(5), reprojectionError=3
-        )
-        if not found or len(fitting) < max(MIN_MATCHES, len(points) / 3):
-            return None
-        points = points[fitting.ravel()]
-        shown = points @ cv2.Rodrigues(turn)[0].T + shift.T
-        offsets = rigid.apply(second_from_first, points) - shown
-        return float(np.median(np.linalg.norm(offsets, axis=1)))
-
 
 @dataclass(frozen=True)
 class Pair:
@@ -110,23 +93,30 @@ class Pair:
         """Whether the step's length is confirmed as well as its direction."""
         return self.verdict is Verdict.AGREES and self.matches.have_depth
 
+    @property
+    def baseline_m(self) -> float:
+        return float(np.linalg.norm(self.second_from_first[:3, 3]))
+
+    @property
+    def nearness(self) -> float:
+        """The corners' typical inverse depth."""
+        return float(np.median(self.matches.triangulate(self.second_from_first)[0]))
+
+    @property
+    def explains_flow(self) -> bool:
+        """A small flow is within the tolerance of any motion, so this asks for more."""
+        if self.verdict is not Verdict.AGREES:
+            return False
+        errors_deg = self.matches.errors_deg(self.second_from_first)
+        return bool(2 * np.median(errors_deg) < np.median(self.matches.flow_deg()))
+
 
 def compare(first: View, second: View, second_from_first: np.ndarray) -> Pair:
-    """For neighbouring keyframes."""
     matches = Matches.between(first, second)
     verdict = _by_corners(matches, second_from_first, first.camera.fx)
     if verdict is Verdict.UNKNOWN:
-        verdict = _by_depth(first, second, second_from_first, 0.0)
+        verdict = _by_depth(first, second, second_from_first)
     return Pair(second_from_first, matches, verdict)
-
-
-def compare_visits(first: View, second: View, motion: np.ndarray, slack_m: float) -> Pair:
-    """For a view with depth and one of a later visit, which may be `slack_m` off."""
-    matches = Matches.between(first, second)
-    offset_m = matches.offset_m(motion, second.camera.fx)
-    if offset_m is None:
-        return Pair(motion, matches, _by_depth(first, second, motion, slack_m))
-    return Pair(motion, matches, Verdict.AGREES if offset_m < slack_m else Verdict.DISAGREES)
 
 
 def _by_corners(matches: Matches, motion: np.ndarray, focal_px: float) -> Verdict:
@@ -142,22 +132,18 @@ def _by_corners(matches: Matches, motion: np.ndarray, focal_px: float) -> Verdic
     return Verdict.UNKNOWN
 
 
-def _by_depth(first: View, second: View, second_from_first: np.ndarray, slack_m: float) -> Verdict:
+def _by_depth(first: View, second: View, second_from_first: np.ndarray) -> Verdict:
     """Surface may be hidden from the other view, but must not be where that saw empty space."""
     if first.depth_m is None or second.depth_m is None:
         return Verdict.UNKNOWN
-    (on, through), (_, through_back) = (
-        _lands(first, second, second_from_first, slack_m),
-        _lands(second, first, rigid.invert(second_from_first), slack_m),
-    )
+    on, through = _lands(first, second, second_from_first)
+    _, through_back = _lands(second, first, rigid.invert(second_from_first))
     if max(through, through_back) > 1 / 3:
         return Verdict.DISAGREES
     return Verdict.PLAUSIBLE if on > 2 / 3 else Verdict.UNKNOWN
 
 
-def _lands(
-    source: View, target: View, target_from_source: np.ndarray, slack_m: float
-) -> tuple[float, float]:
+def _lands(source: View, target: View, target_from_source: np.ndarray) -> tuple[float, float]:
     """The shares of the points in view that are on the target's surface, and in front of it."""
     assert target.depth_m is not None
     if np.abs(target_from_source).max() > 1e6:
@@ -168,11 +154,16 @@ def _lands(
     seen &= target.depth_m[row, column] > 0
     if seen.sum() < MIN_OVERLAP * target.depth_m.size:
         return 0.0, 0.0
-    row, column, depth_m = row[seen], column[seen], points[seen, 2]
+    return on_and_before(points[seen, 2], target.depth_m, (row[seen], column[seen]))
+
+
+def on_and_before(
+    depth_m: np.ndarray, image_m: np.ndarray, at: tuple[np.ndarray, ...], slack_m: float = 0
+) -> tuple[float, float]:
+    """The shares of depths that are on an image's surface at their pixels, and in front of it."""
     # A pixel either way, as depth changes fast at edges and on a floor seen at a grazing angle.
     around = np.ones((3, 3), np.uint8)
-    nearest_m = cv2.erode(np.where(target.depth_m > 0, target.depth_m, np.inf), around)
     margin_m = DEPTH_SHARE * depth_m + slack_m
-    through = depth_m + margin_m < nearest_m[row, column]
-    hidden = depth_m - margin_m > cv2.dilate(target.depth_m, around)[row, column]
-    return float(np.mean(~through & ~hidden)), float(through.mean())
+    before = depth_m + margin_m < cv2.erode(np.where(image_m > 0, image_m, np.inf), around)[at]
+    hidden = depth_m - margin_m > cv2.dilate(image_m, around)[at]
+    return float(np.mean(~before & ~hidden)), float(before.mean())

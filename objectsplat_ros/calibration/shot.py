@@ -17,6 +17,7 @@ class Jump:
 
     text: str = ""  # empty for one that is nothing unusual
     to_origin: bool = False  # the pose's source has started again
+    earlier_from_later: np.ndarray | None = None  # the odom frames, if the images link them
 
 
 @dataclass(eq=False)

@@ -45,7 +45,7 @@ class Step:
     @property
     def is_frozen(self) -> bool:
         """Whether the images move and the pose is the very same."""
-        return np.allclose(*self.odom_from_camera, rtol=0, atol=1e-6) and self.error_deg > CLEAR_DEG
+        return np.ptp(self.odom_from_camera, axis=0).max() < 1e-6 and self.error_deg > CLEAR_DEG
 
 
 class Spans:
@@ -92,6 +92,17 @@ class Steps:
     @property
     def have_depth(self) -> bool:
         return self._matches.have_depth
+
+    def overlap(self, which: np.ndarray) -> bool:
+        """Whether these steps share a moment, so that one bad pose could spoil them all."""
+        return bool(self._times_s[which, 0].max() < self._times_s[which, 1].min())
+
+    def distances_m(self) -> np.ndarray:
+        """To the corners that show parallax, by the poses alone."""
+        nearness, _ = self._matches.triangulate(self._motions)
+        parallax_deg = self._matches.errors_deg(self._motions * [1, 1, 1, 0])
+        shown = (parallax_deg > 2 * np.maximum(self.as_given, CLEAR_DEG)) & (nearness > 0)
+        return 1 / nearness[shown]
 
     def if_travel_times(self, factor: float) -> np.ndarray:
         motions = self._motions.copy()

@@ -45,8 +45,7 @@ class UpCheck:
             self._normals.append(flat_normals(shot.view, NORMALS) @ pose[:3, :3].T)
             self._ranges_m.append(float(np.median(depth_m[depth_m > 0])))
         elif shot.step and shot.step.verdict is Verdict.AGREES:
-            nearness, _ = shot.step.matches.triangulate(shot.step.second_from_first)
-            self._ranges_m.append(1 / max(float(np.median(nearness)), 1e-3))
+            self._ranges_m.append(1 / max(shot.step.nearness, 1e-3))
         self._seen += 1
         if self._seen <= PERIOD or self._seen % PERIOD == 0:
             self._judge()

@@ -84,8 +84,7 @@ class Motion:
         for jump in self._jumps[:3]:
             outcome = " Nothing after it is fused until it fits the map." * jump.to_origin
             yield Finding("warn", "poses", jump.text + outcome)
-        if consistency.suspicion:
-            yield Finding("warn", "calibration", consistency.suspicion.text)
+        yield from (Finding("warn", each.subject, each.text) for each in consistency.warnings)
 
     def _soundness(self) -> Iterator[Finding]:
         subjects = "poses", "calibration", "scale", "mount", "timing"

@@ -67,6 +67,23 @@ def test_nothing_is_fused_across_a_reset_of_odometry():
     assert mapping.on_surface(fed.points, within_m=0.05) > 0.95
 
 
+@pytest.mark.parametrize(("frame", "off_m"), [("odom", 1), ("map", 2000)])
+def test_a_lasting_jump_takes_the_map_along(frame, off_m):
+    jump = rec.shift(off_m, yaw=0.3)
+    fed = Fed(w.moved(w.frames(map_frame=frame), jump, slice(7, None)))
+    assert len(fed.mapped) == w.COUNT and "so it is followed" in fed.said
+    assert mapping.on_surface(rigid.apply(rigid.invert(jump), fed.points), within_m=0.05) > 0.95
+    assert (fed.mapper.grid().cells == 0).any()
+
+
+def test_what_was_mapped_before_a_fault_could_show_is_undone():
+    first = w.frames()[0]
+    still = [replace(first, stamp_ns=rec.ns(time_s)) for time_s in range(-8, 0)]
+    fed = Fed(w.deepened(still + w.frames(), 0.2))
+    assert len(fed.mapped) >= len(still) and not len(fed.points)
+    assert fed.drops == {"inconsistent": len(still) + w.COUNT}
+
+
 @pytest.mark.parametrize("frame", ["odom", "map"])
 def test_a_resumed_map_is_changed_only_by_what_fits_it(tmp_path, frame):
     first = Fed(w.frames(map_frame=frame))

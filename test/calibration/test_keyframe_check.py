@@ -97,6 +97,64 @@ def test_depth_and_poses_of_different_scales_are_named(flaw, factor, advice):
     assert not passed and advice in health.explain("inconsistent")
 
 
+def test_without_depth_poses_in_millimetres_are_named():
+    check = KeyframeCheck(load_settings())
+    for frame in w.travelling(w.frames(depth=False), 1000):
+        check.add(frame)
+    assert "not in metres" in check.consistency.warnings[0].text
+
+
+def test_depth_that_is_disparity_is_refused():
+    passed, health = checked([replace(each, depth_m=4 / each.depth_m) for each in w.frames()])
+    assert len(passed) < w.COUNT and "depth" in health.explain("inconsistent")
+
+
+LONGER = np.arange(24) * 0.25
+
+
+@pytest.mark.parametrize(
+    ("flawed", "advice"),
+    [
+        (lambda some: w.deepened(some, 0.2), "differ in scale"),
+        (
+            lambda some: [replace(f, odom_from_camera=some[0].odom_from_camera) for f in some],
+            "still",
+        ),
+    ],
+    ids=["scale", "frozen"],
+)
+def test_a_fault_that_begins_later_costs_only_the_later_keyframes(flawed, advice):
+    frames = w.frames(times_s=LONGER)
+    passed, health = checked(frames[:14] + flawed(frames[14:]))
+    assert 14 <= len(passed) <= 16 and advice in health.explain("inconsistent")
+
+
+def test_mapping_goes_on_once_a_fault_has_ended():
+    frames = w.frames(times_s=LONGER)
+    passed, _ = checked(w.deepened(frames[:10], 10) + frames[10:])
+    assert (
+        set(stamps(frames[16:])) <= set(stamps(s.frame for s in passed)) <= set(stamps(frames[10:]))
+    )
+
+
+@with_and_without_depth
+@pytest.mark.parametrize("index", [1, 2, 7])
+def test_one_small_slip_is_no_lasting_fault(index, depth):
+    assert_untroubled(w.moved(w.frames(depth), rec.shift(-0.1, 0.1), slice(index, None)))
+
+
+def test_something_that_covers_the_camera_is_no_wild_pose():
+    frames = w.frames()
+    frames[7] = replace(frames[7], color=frames[7].color * 0, depth_m=frames[7].depth_m * 0 + 0.3)
+    assert_untroubled(frames)
+
+
+def test_a_wild_heading_costs_its_own_frame_even_in_the_dark():
+    frames = [replace(each, color=each.color * 0) for each in w.frames(depth=False)]
+    frames[7:8] = w.remounted(frames[7:8], w.turn(pitch=90))
+    assert checked(frames)[1].drops == {"wild_pose": 1}
+
+
 def test_the_check_can_be_switched_off():
     passed, _ = checked(w.deepened(w.frames(), 10), **{"input.check_poses": False})
     assert len(passed) == w.COUNT

@@ -44,14 +44,16 @@ class LiveCamera:
         self._peer.until(lambda: all(heard(*each) for each in self._publishers.items()))
         self._peer.spin_for(0.5)  # the other end matches in its own time
 
-    def show(self, poses, scene=None, masks=True):
+    def show(self, poses, scene=None, masks=True, error=None):
+        """`error` changes the poses that are published, and not those that are seen from."""
         for pose in poses:
             at = self.stamp_ns = self.stamp_ns + 200_000_000
             color, depth_m, ids = scenes.render(scene or scenes.Scene(), scenes.CAMERA, pose)
             pictures = {"camera/depth": depth_m, "camera/image_raw": color}
             if masks:
                 pictures["camera/masks"] = np.where(ids > 6, ids, 0).astype(np.uint16)
-            self._send("/tf", bag_writer.tf_message(at, [("map", "camera_optical", pose)]))
+            told = pose if error is None else error @ pose
+            self._send("/tf", bag_writer.tf_message(at, [("map", "camera_optical", told)]))
             self._send_info()
             for topic, pixels in pictures.items():
                 self._send(topic, bag_writer.image_message(at, "camera_optical", pixels))
