@@ -79,8 +79,7 @@ class Intake:
 
     def warnings(self) -> list[str]:
         """Doubts that mapping goes on in spite of."""
-        texts = [each.text for each in self._check.consistency.warnings if self.counts]
-        return [*texts, *filter(None, [self._mapper.why_no_grid])]
+        return [each.text for each in self._check.consistency.warnings if self.counts]
 
     def _take(self, check: Callable[[], list[Shot]]) -> None:
         started_s = time.perf_counter()

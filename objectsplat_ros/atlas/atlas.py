@@ -103,7 +103,7 @@ class Atlas:
 
     def grid_problem(self) -> str:
         """What a planner's user should know of the last grid, or nothing. Any thread may ask."""
-        return self.planning.occupancy.problem
+        return self.why_no_grid or self.planning.occupancy.problem
 
     def ground_heights(self, xy_map: np.ndarray) -> np.ndarray:
         """[N] of the last grid's ground, or of the nearest ground, at places [N, 2]."""

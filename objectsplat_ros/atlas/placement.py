@@ -31,7 +31,7 @@ class Placement:
     def __init__(self, store: KeyframeStore, settings: MapSettings) -> None:
         self.map_frame = ""  # set by the first frame
         self.origin = np.zeros(3)  # of the world frame, in the map frame
-        self.doubts: dict[str, str] = {}  # why there is no grid: by "up" or "poses", if not empty
+        self.doubts = {"up": "", "poses": ""}  # why there is no grid
         self.stale: set[Tile] = set()
         self.closures = 0
         self._store, self._settings = store, settings

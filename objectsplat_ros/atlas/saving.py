@@ -57,7 +57,7 @@ def load(path: Path, settings: Settings, make: Callable[[Settings], AnyAtlas]) -
         table = state["keyframes"]
         atlas.keyframes.restore(migration.with_stretches(table) if version == 1 else table)
         placement.map_frame = state["map_frame"].tobytes().decode()
-        for kind in ("up", "poses"):
+        for kind in placement.doubts:
             if _DOUBT + kind in state:
                 placement.doubts[kind] = state[_DOUBT + kind].tobytes().decode()
         placement.origin = state["origin"].reshape(3)

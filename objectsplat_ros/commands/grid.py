@@ -41,7 +41,9 @@ def run(args: argparse.Namespace) -> None:
         check_replaceable(args.out / name)
     mapper = open_for_robot(args)
     if (grid := mapper.grid()) is None:
-        raise UserError(f"No ground was seen in {source}, so there is no grid to write.")
+        raise UserError(
+            mapper.why_no_grid or f"No ground was seen in {source}, so there is no grid to write."
+        )
 
     args.out.mkdir(parents=True, exist_ok=True)
     with scratch_folder(".writing-", args.out) as staging:

@@ -60,7 +60,10 @@ def approach(
     radius_m = float(find("planning.radius_m").parse(radius_m))
     matches, grid = _matches(atlas, wanted), atlas.grid()
     if grid is None:
-        raise UserError("There is no grid, as no ground has been seen. Map some ground first.")
+        raise UserError(
+            atlas.why_no_grid
+            or "There is no grid, as no ground has been seen. Map some ground first."
+        )
     start = _robot_xy(atlas, grid) if start_xy is None else np.array(start_xy, float)
     reach, reasons = Reach(grid, start, radius_m), []
     for match in matches:

@@ -46,10 +46,12 @@ def test_true_frames_give_a_grid_and_no_word():
     assert (fed.mapper.grid().cells == 0).any()
 
 
-def test_with_z_down_there_is_a_surface_but_no_grid_even_after_loading(tmp_path):
+def test_with_z_down_there_is_a_surface_but_no_grid_even_after_loading(tmp_path, capsys):
     fed = Fed(w.moved(w.frames(), w.turn(180, 0, 90)))
-    assert len(fed.points) > 1000 and "z points down" in fed.said and fed.mapper.grid() is None
-    assert Mapper.load(fed.saved(tmp_path), mapping.settings()).grid() is None
+    assert len(fed.points) > 1000 and fed.mapper.grid() is None
+    assert "z points down" in fed.mapper.grid_problem()
+    command = ["grid", str(fed.saved(tmp_path)), "--out", str(tmp_path)]
+    assert main(command) == 1 and "z points down" in capsys.readouterr().err
 
 
 def test_a_zero_pose_before_utm_ones_costs_one_frame():
