@@ -91,7 +91,8 @@ class Intake:
                 self._follow_jump(shot.jump)
             if self._within_reach(shot):
                 self._map(self._fit.add(shot) if self._fit else [shot])
-            if self._fit and self._fit.fits:
+            # Odometry drifts, so a later misfit would say nothing of how this began.
+            if (fit := self._fit) and (fit.fits or (fit.is_new_ground and self._is_odometry())):
                 self._fit = None
         self._doubt_earlier_frames()
         self._follow_routes()

@@ -139,7 +139,7 @@ class _Session:
         self._intake.end_run()
         drops = self._drops()
         if not self.has_mapped and (self._intake.health.drops or not self._held_out):
-            cause = drops[0][2] if drops else ""
+            cause = next(iter(self._intake.problems()), drops[0][2] if drops else "")
             raise UserError(f"No image in {self._bag.path} can be used. {cause}")
         self.mapper.flush()
         self._segment()

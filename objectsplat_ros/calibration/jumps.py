@@ -44,7 +44,7 @@ class JumpFilter:
         """Those that are decided, each with its step. With `final`, no more will come."""
         passed = []
         while self.held:
-            waits = not final and not self._has_lasted()
+            waits = not (final or self._has_settled() or len(self.held) >= MAX_HELD)
             if self._follows_on():
                 passed.append(self._pass())
             elif count := self._wild_count(waits):
@@ -101,10 +101,9 @@ class JumpFilter:
         doubted = spun or verdict is Verdict.DISAGREES
         return not doubted and not self._leaps(earlier, later).any()
 
-    def _has_lasted(self) -> bool:
+    def _has_settled(self) -> bool:
         newest = self.held[-LASTING:]
-        steady = len(newest) == LASTING and not any(self._leaps(*s).any() for s in pairwise(newest))
-        return steady or len(self.held) >= MAX_HELD
+        return len(newest) == LASTING and not any(self._leaps(*s).any() for s in pairwise(newest))
 
     def _wild_count(self, waits: bool) -> int:
         """How many of the waiting keyframes, from the first on, have wild poses."""
@@ -118,10 +117,20 @@ class JumpFilter:
         for count, back in enumerate(others, 1):
             if self._is_detour(last, self.held[:count], back):
                 return count
+        if self._has_settled() and self._is_smooth(*others[:2]):
+            return int(self._is_midway(last, first, others[0]))
         if waits or others:
             return 0
         # Nothing will confirm the last pose of a recording.
         return int(self._leaps(last, first)[0] and self._is_false(last, first))
+
+    def _is_midway(self, start: Shot, shot: Shot, end: Shot) -> bool:
+        """An image that is taken during a jump gets a pose from part of the way."""
+        hops = (start, shot), (shot, end)
+        if any(self._is_smooth(a, b) or b.after(a).is_measured for a, b in hops):
+            return False
+        large = self._leaps(start, end).any() or _turn_deg(start, end) > SPIN_DEG
+        return bool(large and self._is_false(start, end) and self._is_false(start, shot))
 
     def _is_detour(self, start: Shot, away: Sequence[Shot], back: Shot) -> bool:
         leap_m = self._leap_m()
@@ -161,10 +170,19 @@ class JumpFilter:
             if np.median(step.matches.flow_deg()) < STILL_DEG:
                 return True
             # Without depth any length of step agrees, but a false one puts the scene far away.
-            if beside and beside.explains_flow and beside.baseline_m > self._spacing_m / 2:
+            if beside and self._measures_range(beside):
                 hurries = in_odom_m > 2 * speed_m_s * seconds
                 return bool(hurries and RECEDES * step.nearness < beside.nearness)
         return bool(in_odom_m > self._least_leap_m + max(WALK_M_S, 2 * speed_m_s) * seconds)
+
+    def _measures_range(self, step: Pair) -> bool:
+        """Whether a step triangulates the scene, and much the same one as its neighbours."""
+        baseline_m, turn = rigid.separation(step.second_from_first, np.eye(4))
+        return (
+            step.explains_flow
+            and baseline_m > self._spacing_m / 2
+            and np.degrees(turn) < SPIN_DEG / 2
+        )
 
     def _jump(self) -> Jump | None:
         """None where the localiser jumps or makes up for it, and for a short gap in keyframes."""

@@ -44,6 +44,10 @@ class MapFit:
         return self._always_required or self._contradicted or 2 * self._unfamiliar > self._seen
 
     @property
+    def is_new_ground(self) -> bool:
+        return self._seen >= PATIENCE and not self._required
+
+    @property
     def problem(self) -> str:
         """Empty unless keyframes are being kept back."""
         if not self._required or self.fits:
@@ -68,7 +72,7 @@ class MapFit:
         if verdict is Verdict.DISAGREES:
             self._contradicted = True
             self._refuse(len(self.held))
-        if self.fits or (not self._required and self._seen >= PATIENCE):
+        if self.fits or self.is_new_ground:
             return self._release()
         self._refuse(len(self.held) - MAX_HELD)
         return []

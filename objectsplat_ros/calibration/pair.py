@@ -18,6 +18,7 @@ MIN_OVERLAP = 0.15  # of a depth image
 # are within 1.5 degrees, and the rest are the fast ones.
 TOLERANCE_DEG, MOTION_SHARE = 1.5, 0.15
 DEPTH_SHARE = 0.08
+STILL = 0.01  # in metres and radians
 
 
 class Verdict(Enum):
@@ -91,7 +92,7 @@ class Pair:
     @property
     def is_measured(self) -> bool:
         """Whether the step's length is confirmed as well as its direction."""
-        return self.verdict is Verdict.AGREES and self.matches.have_depth
+        return self.matches.have_depth and self.explains_flow
 
     @property
     def baseline_m(self) -> float:
@@ -116,6 +117,9 @@ def compare(first: View, second: View, second_from_first: np.ndarray) -> Pair:
     verdict = _by_corners(matches, second_from_first, first.camera.fx)
     if verdict is Verdict.UNKNOWN:
         verdict = _by_depth(first, second, second_from_first)
+        # Before a camera that stands still, depth changes as people come and go.
+        if verdict is Verdict.DISAGREES and np.abs(second_from_first - np.eye(4)).max() < STILL:
+            verdict = Verdict.UNKNOWN
     return Pair(second_from_first, matches, verdict)
 
 

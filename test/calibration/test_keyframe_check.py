@@ -149,6 +149,15 @@ def test_something_that_covers_the_camera_is_no_wild_pose():
     assert_untroubled(frames)
 
 
+def test_a_still_camera_in_a_crowd_is_not_kept_waiting():
+    check, first = KeyframeCheck(load_settings()), w.frames()[0]
+    for index in range(12):
+        depth_m = first.depth_m.copy()
+        depth_m[:, slice(None, 96) if index % 2 else slice(96, None)] = 0.5
+        seen = replace(first, stamp_ns=rec.ns(2 * index), color=first.color * 0, depth_m=depth_m)
+        assert len(check.add(seen) + check.pause()) == 1
+
+
 def test_a_wild_heading_costs_its_own_frame_even_in_the_dark():
     frames = [replace(each, color=each.color * 0) for each in w.frames(depth=False)]
     frames[7:8] = w.remounted(frames[7:8], w.turn(pitch=90))
@@ -177,6 +186,14 @@ def test_a_lasting_jump_is_followed_and_told(depth):
     assert len(passed) == w.COUNT and not health.drops
     assert [index for index, shot in enumerate(passed) if shot.jump] == [7]
     assert "jumps 20" in passed[7].jump.text and not passed[7].jump.to_origin
+
+
+@with_and_without_depth
+def test_a_pose_from_half_way_through_a_jump_is_wild(depth):
+    frames = w.moved(w.frames(depth), rec.shift(10), slice(7, None))
+    passed, health = checked(w.moved(frames, rec.shift(10), slice(8, None)))
+    assert health.drops == {"wild_pose": 1}
+    assert [shot.jump.text[:26] for shot in passed if shot.jump] == ["The pose in 'map' jumps 20"]
 
 
 def up_of(frames):
