@@ -27,3 +27,5 @@ class Keyframe:
     base_from_camera: np.ndarray | None = None  # where the robot's base is, if TF has one
     level: np.ndarray | None = None  # [H, W] bool: stereo matched level ground at these pixels
     unexplained: np.ndarray | None = None  # [H, W] bool: other views contradict stereo's depth here
+    opening: np.ndarray | None = None  # [H, W] bool: stereo saw through the ground's plane here
+    ground: np.ndarray | None = None  # [3] that plane: its product with a ray is inverse depth

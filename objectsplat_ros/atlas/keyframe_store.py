@@ -96,9 +96,9 @@ class KeyframeStore:
             self._pages.put(_key(entry), page | keyframe_codec.encode_ids(keyframe.ids))
             entry.has_ids = True
 
-    def store_masks(self, keyframe: Keyframe) -> None:
+    def store_marks(self, keyframe: Keyframe) -> None:
         key = _key(self.entries[keyframe.number])
-        self._pages.put(key, (self._pages.get(key) or {}) | keyframe_codec.encode_masks(keyframe))
+        self._pages.put(key, (self._pages.get(key) or {}) | keyframe_codec.encode_marks(keyframe))
 
     def store_gains(self, keyframes: Sequence[Keyframe]) -> None:
         for keyframe in keyframes:

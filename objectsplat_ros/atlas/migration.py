@@ -39,7 +39,7 @@ def add_ground(atlas: Atlas) -> None:
         if not keyframe.from_sensor:
             alike = [other for other in window if other and other.camera == keyframe.camera]
             _mark(keyframe, alike, tracker, atlas.device)
-            atlas.keyframes.store_masks(keyframe)
+            atlas.keyframes.store_marks(keyframe)
         atlas.planning.hits.integrate(keyframe)
         atlas.planning.hull.integrate(keyframe)
 

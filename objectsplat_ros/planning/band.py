@@ -8,10 +8,17 @@ from numba import njit
 from objectsplat_ros.atlas.tiles import TILE
 from objectsplat_ros.planning import cells, hull
 from objectsplat_ros.planning.cells import DROP, GONE, SOLID, SUSPECT
-from objectsplat_ros.planning.columns import SOLID_VIEWS, Column, Columns, Place
+from objectsplat_ros.planning.columns import (
+    SOLID_VIEWS,
+    SUSPECT_VIEWS,
+    Column,
+    Columns,
+    Place,
+    seen_through_ground,
+)
 from objectsplat_ros.surface.free_space import FREE
 
-SUSPECT_VIEWS = 2
+OPENING_CELLS = 30  # further from any ground, what stereo saw through is more likely its error
 FLEETING_VIEWS = 6  # what passed by was seen no more often in one voxel
 SEEN_SHARE = 0.5  # of the band
 PART = 0.25  # of that, or of what the camera can see if that is less, beside the track
@@ -139,7 +146,9 @@ def _measured(
             elif hit["views"] >= SUSPECT_VIEWS:
                 flag |= SUSPECT
         under = int((ground_m - step_m[x, y]) // voxel_m) - bottom
-        if scores[x, y, under - DROP_VOXELS : under].max() >= FREE:
+        through = seen_through_ground(hits, rows[x, y], int(ground_m // voxel_m) - bottom)
+        opens = through >= SOLID_VIEWS and foot["gap"] < OPENING_CELLS
+        if opens or scores[x, y, under - DROP_VOXELS : under].max() >= FREE:
             flag |= DROP
         flags[x, y] = flag
     return flags

@@ -44,7 +44,8 @@ def decide(flags: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: flo
     if from_sensor:
         occupied = stands = stands | has(SOLID) & ~_grown(has(REMOVED), NEAR)
     else:  # stereo's stray surfels keep a cell from being free, but do not claim an obstacle
-        occupied = stands & has(TALL) & measured & (has(SOLID) | ~has(GROUND))
+        sure = has(SUSPECT) | _grown(has(SOLID), NEAR)
+        occupied = stands & has(TALL) & (has(SOLID) | sure & ~has(GROUND))
 
     crack, margin, sliver = (_in_cells(length, voxel_m) for length in (CRACK, MARGIN, SLIVER))
     ground = _shrunk(_grown(has(GROUND) | driven, crack), crack)

@@ -13,8 +13,9 @@ from objectsplat_ros.planning.hull import Hull
 from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.free_space import FREE, FreeSpace
 
-MIN_LEVEL_VIEWS = 2
+SUSPECT_VIEWS = 2
 SOLID_VIEWS = 4
+AGAINST = 3  # stereo smooths over a hole from afar, and looks into it only from near by
 
 Place = tuple[int, int]  # of a column, in tiles
 
@@ -86,6 +87,15 @@ class Columns:
         return Summary(_levels(column.scores, column.hits, column.rows), surface)
 
 
+@njit(cache=True, nogil=True)
+def seen_through_ground(hits: np.ndarray, rows: np.ndarray, z: int) -> int:
+    """How many keyframes missed the ground within a voxel of `z`, in one cell's `rows`."""
+    through = 0
+    for row in rows[max(z - 1, 0) : z + 2]:
+        through += 0 if row < 0 else hits[row]["through"]
+    return through
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _levels(scores: np.ndarray, hits: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """A level is a peak in a cell's views with little over it, as the foot of a wall is not."""
@@ -103,7 +113,10 @@ def _levels(scores: np.ndarray, hits: np.ndarray, rows: np.ndarray) -> np.ndarra
             if here == 0 or here < views[z + 2 : z + 4].max() or here <= views[z + 5 : z + 7].max():
                 continue
             within = views[z + 3 : z + 6].sum()
-            if within < max(MIN_LEVEL_VIEWS, 1.5 * views[z + 6 : z + 9].sum()):
+            if within < 1.5 * views[z + 6 : z + 9].sum():
+                continue
+            through = seen_through_ground(hits, rows[x, y], z)
+            if through >= SUSPECT_VIEWS and AGAINST * through >= within:
                 continue
             total = weight = 0.0
             for near in range(z - 1, z + 2):

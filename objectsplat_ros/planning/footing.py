@@ -14,7 +14,7 @@ from objectsplat_ros.planning.track import REACH, STOREY_M
 from objectsplat_ros.settings.planning import PlanningSettings
 
 SENSOR_ERROR, STEREO_ERROR = 0.015, 0.03  # of a height on the ground, as a share of the camera's
-BESIDE_M = 0.2  # from the robot's side
+BESIDE_M = 0.15  # from the robot's side
 NEAR_PATH_M = 0.6
 MIN_AREA_CELLS = 150
 MAX_SAMPLES = 20_000

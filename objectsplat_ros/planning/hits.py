@@ -16,6 +16,7 @@ HIT = np.dtype(
         ("index", "<u2"),  # (x * TILE + y) * TILE + z within the tile, increasing
         ("views", "u1"),  # keyframes that saw surface here; one depth image counts as SENSOR_VIEWS
         ("level_views", "u1"),  # the same for those to which it may have been ground
+        ("through", "u1"),  # keyframes that expected ground here, and saw through it
         ("last", "<u4"),  # the number of the newest
         ("weight", "<f4"),
         ("height_m", "<f4"),  # the weighted mean, in the world frame
@@ -23,7 +24,7 @@ HIT = np.dtype(
 )
 SENSOR_VIEWS = 2
 MAX_SIGMA_VOXELS = 3.0
-MAX_STRIDE_VOXELS = 3.0  # ground between two rows of pixels that are further apart was not seen
+MAX_STRIDE_VOXELS = 5.0  # ground between two rows of pixels that are further apart was not seen
 MEMORY = 16.0  # keyframes' worth of weight, so that a height can change
 
 
@@ -50,25 +51,37 @@ class Hits:
 
     def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
-        depth_m, camera, voxel_m = keyframe.depth_m, keyframe.camera, self._voxel_m
-        sure = keyframe.usable & (depth_m > 0) & (depth_m <= self._max_range_m)
-        sure &= keyframe.sigma_m <= MAX_SIGMA_VOXELS * voxel_m
+        depth_m, views = keyframe.depth_m, SENSOR_VIEWS if keyframe.from_sensor else 1
+        sure = keyframe.usable & (keyframe.sigma_m <= MAX_SIGMA_VOXELS * self._voxel_m)
         level = sure & keyframe.from_sensor if keyframe.level is None else keyframe.level
-        lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
-        step = 1 if keyframe.from_sensor else 2  # stereo's own resolution
+        cells, new = self._ends(keyframe, np.where(sure, depth_m, 0), level)
+        new["views"], new["level_views"] = views, views * new["level_views"]
+        self._add(cells, new, only)
+        if keyframe.opening is not None and keyframe.opening.any():
+            on_plane = np.maximum(keyframe.camera.rays() @ keyframe.ground, 1e-3)
+            cells, new = self._ends(keyframe, keyframe.opening / on_plane, keyframe.opening)
+            new["through"], new["level_views"], new["weight"] = new["level_views"], 0, 1e-9
+            self._add(cells, new, only)
+
+    def _ends(
+        self, keyframe: Keyframe, depth_m: np.ndarray, level: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The cells in which these depths end, and a HIT for each."""
+        camera, voxel_m = keyframe.camera, self._voxel_m
         cells, sums = _gather(
-            np.where(sure, depth_m, 0).astype(np.float32),
+            np.where(depth_m <= self._max_range_m, depth_m, 0).astype(np.float32),
             level,
-            step,
-            lens,
+            1 if keyframe.from_sensor else 2,  # stereo's own resolution
+            (float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)),
             keyframe.world_from_camera / voxel_m,
         )
-        views = SENSOR_VIEWS if keyframe.from_sensor else 1
-        new = np.empty(len(cells), HIT)
-        new["index"] = cells % TILE @ (TILE * TILE, TILE, 1)
-        new["views"], new["level_views"] = views, views * (sums[:, 2] > 0)
+        new = np.zeros(len(cells), HIT)
+        new["index"], new["level_views"] = cells % TILE @ (TILE * TILE, TILE, 1), sums[:, 2] > 0
         new["last"], new["height_m"] = keyframe.number, sums[:, 1] / sums[:, 0] * voxel_m
         new["weight"] = (sums[:, 0] / sums[:, 3]) ** 2  # errors grow with depth
+        return cells, new
+
+    def _add(self, cells: np.ndarray, new: np.ndarray, only: Collection[Tile] | None) -> None:
         for tile, rows in group_by_tile(cells // TILE):
             if only is None or tile in only:
                 self._pages.put((LAYER, *tile), {"hits": _merged(self.tile(tile), new[rows])})
@@ -150,6 +163,7 @@ def _merged(old: np.ndarray, new: np.ndarray) -> np.ndarray:
             weight = had["weight"] + hit["weight"]
             both["views"] = min(int(had["views"]) + hit["views"], 255)
             both["level_views"] = min(int(had["level_views"]) + hit["level_views"], 255)
+            both["through"] = min(int(had["through"]) + hit["through"], 255)
             both["height_m"] += had["weight"] / weight * (had["height_m"] - hit["height_m"])
             both["weight"] = min(weight, max(MEMORY * hit["weight"], had["weight"]))
             taken += 1

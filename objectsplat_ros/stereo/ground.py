@@ -15,8 +15,10 @@ SAME_HEIGHT, SAME_TILT = 0.1, np.cos(np.radians(1.5))  # planes that one sweep c
 FADING = 0.97  # of a level's support, with each keyframe
 ERROR = 0.015  # of the depth, for a pixel that matches
 UNDER = 0.1  # of the camera's height: deeper than this, a point is under the ground
+DEEP_M = 0.15  # and deeper than this, it is no ramp that begins
+THROUGH = 0.1  # of the depth: the error up to which a ray is believed to pass through the ground
 BROAD = 0.03  # of the image
-STEEP = 0.25  # from this slope of a ray on, the first sweep can match the ground too
+STEEP = 0.4  # from this slope of a ray on, the first sweep can match the ground too
 SURE = 0.04  # of the depth: the error up to which it is believed there
 
 
@@ -36,9 +38,7 @@ class Ground:
         The first sweep began at `near_m`, so it cannot have found ground that is nearer.
         """
         usable = depth_m > 0
-        if self.plane is not None:
-            level = self.down * np.linalg.norm(self.plane)  # a ramp may end at any moment
-            on_plane = np.minimum(*(rays @ each.astype(np.float32) for each in (self.plane, level)))
+        if (on_plane := self._lowest(rays)) is not None:
             under = depth_m * on_plane > 1 + UNDER
             sure = under & (on_plane * near_m < 1) & (error < ERROR)
             if sure.mean() < BROAD:  # or else this is a table, or the top of the stairs
@@ -49,6 +49,26 @@ class Ground:
             depth_m = np.where(better, 1 / np.maximum(found.inverse_depth, 1e-3), depth_m)
             error = np.where(better, np.float32(ERROR), error)
         return depth_m, error
+
+    def opening(
+        self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, near_m: float
+    ) -> np.ndarray | None:
+        """At full resolution: where the first sweep reached the ground, and went through."""
+        if self.plane is None or (on_plane := self._lowest(rays)) is None:
+            return None
+        under = max(2 * UNDER, DEEP_M * np.linalg.norm(self.plane))
+        found = (depth_m * on_plane > 1 + under) & (on_plane * near_m < 1) & (error < THROUGH)
+        for level in self.levels:
+            if _alike(level.plane, self.plane):
+                found &= ~level.matched
+        return _doubled(found)
+
+    def _lowest(self, rays: np.ndarray) -> np.ndarray | None:
+        """The inverse depth of the plane, or of level ground, as a ramp may end at any moment."""
+        if self.plane is None:
+            return None
+        level = self.down * np.linalg.norm(self.plane)
+        return np.minimum(*(rays @ each.astype(np.float32) for each in (self.plane, level)))
 
     def marks(
         self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, unexplained: np.ndarray
@@ -65,7 +85,7 @@ class Ground:
             level |= steep & flat & (error < SURE) & ~unexplained
         # A window that matches reaches a little past the ground's edge.
         level = cv2.erode(level.view(np.uint8), np.ones((3, 5))).view(bool)
-        return level.repeat(2, 0).repeat(2, 1), unexplained.repeat(2, 0).repeat(2, 1)
+        return _doubled(level), _doubled(unexplained)
 
 
 class GroundTracker:
@@ -129,6 +149,10 @@ class GroundTracker:
         if height_m < 0.05 or up @ keyframe.world_from_camera[2, :3] < UPRIGHT:
             return None
         return None if (known_m or 0) > over_base_m + 3 * MAX_AXLE_M else -up / height_m
+
+
+def _doubled(mask: np.ndarray) -> np.ndarray:
+    return mask.repeat(2, 0).repeat(2, 1)
 
 
 def _height_m(plane: np.ndarray) -> float:

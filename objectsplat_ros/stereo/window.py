@@ -123,6 +123,8 @@ class Stereo:
             greys, rays = [other.grey for other in self._recent], found.camera.rays()
             views = Views(self._lens(view), view.grey, greys, relative, self._device)
             ground = self._ground.find(keyframe, views)
+            keyframe.opening = ground.opening(rays, depth_m, error, near_m)
+            keyframe.ground = ground.plane
             depth_m, error = ground.correct(rays, depth_m, error, near_m)
             colors, poses = [other.color for other in others[:CHECKED]], relative[chosen[:CHECKED]]
             wrong = unexplained(found.camera, view.color, depth_m, colors, poses)

@@ -53,13 +53,14 @@ def test_any_number_of_stereo_views_is_safe(views):
     assert is_safe(grid, BOX, SHELF, depth=False)
 
 
-def test_a_hole_is_not_free(depth=True):
+@both
+def test_a_hole_is_not_free(depth):
     sides = slab(2.2, 3.2, y1=-0.5), slab(2.2, 3.2, y0=0.5)
     scene = corridor(floor=(slab(-0.6, 2.2), *sides, slab(3.2, 5)))
     grid = mapped(frames(scene, straight(1.6), depth, mast_m=0.5, camera=CAMERA)).grid()
     hole = slab(2.2, 3.2, y0=-0.5, y1=0.5)
     assert is_safe(grid, hole, depth=depth) and cells_in(grid, (0, 1.7), TRACK) == {0}
-    assert not depth or 100 in cells_under(grid, hole)
+    assert 100 in cells_under(grid, hole)
 
 
 @both
