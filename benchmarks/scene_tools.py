@@ -44,11 +44,25 @@ class SceneFolder:
             sys.exit(f"{folder} has no tools/score.py. Give the folder with scenes/ and tools/.")
         self.scenes, self.tools, self._out = folder / "scenes", folder / "tools", out
 
-    def bag(self, scene, flags=()):
+    def course(self, name, seed):
+        """The scene of a generated course, and its bag with depth."""
+        scene = self._out / "courses" / f"{name}_{seed}"
+        if not (scene / "course.json").exists():  # which is written last
+            shutil.rmtree(scene, ignore_errors=True)
+            arguments = [self.tools / "course.py", name, scene, "--seed", seed]
+            run_python(arguments, self._out / "courses/last.log")
+        return scene, self.bag(scene.name, ("--depth",), scene.parent)
+
+    def bag(self, scene, flags=(), parent=None):
         bag = self._out / "bags" / "".join([scene, *flags]).replace("--", "-")
         if not (bag / "metadata.yaml").exists():  # which is written last
             shutil.rmtree(bag, ignore_errors=True)
-            arguments = [self.tools / "scene_to_bag.py", self.scenes / scene, bag, *flags]
+            arguments = [
+                self.tools / "scene_to_bag.py",
+                (parent or self.scenes) / scene,
+                bag,
+                *flags,
+            ]
             run_python(arguments, self._out / "bags/last.log")
         return bag
 

@@ -26,34 +26,44 @@ class Row(NamedTuple):
     floors: dict = {}  # noqa: RUF012
 
 
-SAFE_GRID = {"false_free": 0.02, "free_found": 0.50}
+RGB_GRID = {"false_free": 0.01, "false_occupied": 0.03, "free_found": 0.60}
+DEPTH_GRID = RGB_GRID | {"false_occupied": 0.02}
+WALKED, DRIVEN = {"route_open": 0.60}, {"route_open": 0.95}
 TABLETOP = ("--config", str(REPOSITORY / "config/tabletop.yaml"))
 ROWS = {
     "hololens_rgb": Row(
-        "hololens_room", floors={"fscore": 0.68, "precision": 0.67, "peak_mb": 4096} | SAFE_GRID
+        "hololens_room",
+        floors={"fscore": 0.68, "precision": 0.67, "peak_mb": 4096} | RGB_GRID | WALKED,
     ),
     "replica_rgb": Row(
         "replica_apt0_upper",
-        floors={"fscore": 0.66, "miou": 0.25, "pq": 0.20, "cloud_precision": 0.70} | SAFE_GRID,
+        floors={"fscore": 0.66, "miou": 0.25, "pq": 0.20, "cloud_precision": 0.70} | RGB_GRID,
     ),
+    "gazebo_rgb": Row("gazebo_office", floors=RGB_GRID | DRIVEN),
     "cabinet_rgb": Row("tum_fr3_cabinet", floors={"fscore": 0.40}),
     "bin_rgb": Row("princeton_bin", map_flags=TABLETOP),
-    "hololens_depth": Row("hololens_room", ("--depth",), floors={"fscore": 0.95}),
+    "hololens_depth": Row(
+        "hololens_room", ("--depth",), floors={"fscore": 0.95} | DEPTH_GRID | WALKED
+    ),
     "hololens_drift": Row("hololens_room", ("--depth", "--drift"), floors={"drift_loss": 0.05}),
-    "replica_depth": Row("replica_apt0_upper", ("--depth",), floors={"miou": 0.42, "pq": 0.40}),
+    "replica_depth": Row(
+        "replica_apt0_upper", ("--depth",), floors={"miou": 0.42, "pq": 0.40} | DEPTH_GRID
+    ),
     "replica_masks": Row(
         "replica_apt0_upper",
         ("--depth", "--masks"),
         ("--masks", "/camera/color/instances"),
         {"miou": 0.87, "pq": 0.85, "cloud_precision": 0.90},
     ),
+    "gazebo_depth": Row("gazebo_office", ("--depth",), floors=DEPTH_GRID | DRIVEN),
     "cabinet_depth": Row("tum_fr3_cabinet", ("--depth",), floors={"miou": 0.80}),
     "bin_depth": Row("princeton_bin", ("--depth",), TABLETOP),
 }
-UPPER_BOUNDS = ("false_free", "peak_mb", "drift_loss")
+UPPER_BOUNDS = ("false_free", "false_occupied", "peak_mb", "drift_loss")
 TABLES = (
     "fscore precision recall chamfer_m abs_err_m acc_2cm acc_5cm acc_10cm coverage",
-    "miou pq cloud_precision false_free free_found cpu_s wall_s peak_mb device",
+    "miou pq cloud_precision cpu_s wall_s peak_mb device",
+    "false_free false_occupied free_found route_open",
 )
 
 
@@ -126,8 +136,8 @@ def main():
     for name, figures in done.items():
         for key, bound in ROWS[name].floors.items():
             value, upper = figures.get(key), key in UPPER_BOUNDS
-            met = value is not None and (value < bound if upper else value >= bound)
-            floor = f"{'<' if upper else '>='} {bound}"
+            met = value is not None and (value <= bound if upper else value >= bound)
+            floor = f"{'<=' if upper else '>='} {bound}"
             verdicts.append([titles[name], key, cell(key, value), floor, "yes" if met else "NO"])
     print_table([["row", "figure", "value", "floor", "met"], *verdicts])
     if any(title.endswith("*") for title in titles.values()):

@@ -45,7 +45,9 @@ class Ground:
                 depth_m = depth_m * ~under
         for found in sorted(self.levels, key=lambda found: found.share):
             differs = np.abs(depth_m * found.inverse_depth - 1) > 3 * ERROR
-            better = found.matched & usable & (differs | (error > ERROR))
+            on_level = rays @ found.plane.astype(np.float32)
+            deep = on_level > found.inverse_depth * (1 + DEEP_M * np.linalg.norm(found.plane))
+            better = found.matched & usable & ~deep & (differs | (error > ERROR))
             depth_m = np.where(better, 1 / np.maximum(found.inverse_depth, 1e-3), depth_m)
             error = np.where(better, np.float32(ERROR), error)
         return depth_m, error
