@@ -9,5 +9,6 @@
       jump_m: 0.02
     planning:
       # The table is the floor.
+      radius_m: 0.03
       band_low_m: 0.02
       band_high_m: 0.5

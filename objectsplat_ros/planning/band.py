@@ -53,8 +53,8 @@ class Body:
     from_sensor: bool
 
 
-def flags_of(columns: Columns, place: Place, feet: np.ndarray, body: Body) -> np.ndarray:
-    """[TILE, TILE] flags of `cells`, from the column's FOOT records."""
+def survey(columns: Columns, place: Place, feet: np.ndarray, body: Body) -> np.ndarray:
+    """[TILE, TILE] SEEN records, from the column's FOOT records."""
     voxel_m, ground_m = columns.voxel_m, feet["height_m"]
     # Ground that was not reached may have sloped since the last that was.
     step_m = body.step_m + np.minimum(body.rise_m * feet["gap"], MAX_RISE_M)
@@ -62,8 +62,10 @@ def flags_of(columns: Columns, place: Place, feet: np.ndarray, body: Body) -> np
     lowest, highest = (int(z // (TILE * voxel_m)) for z in (span_m[0], span_m[1] + voxel_m))
     column = columns.stack(place, lowest, highest)
     voxels = column.bottom, column.scores, column.hits, column.rows
-    flags = _measured(*voxels, feet, step_m, body.mast_m, body.height_m, body.from_sensor, voxel_m)
-    flags |= _emptiness(columns, column, ground_m, step_m, body)
+    seen, robot = np.zeros((TILE, TILE), cells.SEEN), (body.mast_m, body.height_m, body.from_sensor)
+    _note_hits(seen, *voxels, feet, step_m, *robot, voxel_m)
+    _note_emptiness(seen, columns, column, ground_m, step_m, body)
+    flags = seen["flags"]
     flags[feet["seen"]] |= cells.GROUND
     flags[feet["aside"] <= 1] |= cells.DRIVEN
     flags[feet["aside"] <= body.beside] |= cells.BESIDE
@@ -78,19 +80,25 @@ def flags_of(columns: Columns, place: Place, feet: np.ndarray, body: Body) -> np
     mark(anchors, cells.SURFEL)
     mark(anchors, cells.TALL, TALL_VOXELS * voxel_m)
     mark(columns.anchors.gather_removed(column.tiles), cells.REMOVED)
-    return flags
+    return seen
 
 
-def _emptiness(
-    columns: Columns, column: Column, ground_m: np.ndarray, step_m: np.ndarray, body: Body
-) -> np.ndarray:
-    """The flags of how much was seen to be empty."""
+def _note_emptiness(
+    seen: np.ndarray,
+    columns: Columns,
+    column: Column,
+    ground_m: np.ndarray,
+    step_m: np.ndarray,
+    body: Body,
+) -> None:
     voxel_m, step_m = columns.voxel_m, step_m[..., None]
     over_m = (column.bottom + np.arange(column.scores.shape[2]) + 0.5) * voxel_m - ground_m[
         ..., None
     ]
     band = (over_m > step_m - voxel_m / 2) & (over_m < body.height_m + voxel_m / 2)
-    empty, flags = band & (column.scores >= FREE), np.zeros((TILE, TILE), np.uint16)
+    empty, flags = band & (column.scores >= FREE), seen["flags"]
+    bits = np.array([_bit(column.bottom + z) for z in range(band.shape[2])], np.uint32)
+    seen["unseen"] = np.bitwise_or.reduce(bits * (band & ~empty), axis=2)
     needed = np.maximum(SEEN_SHARE * band.sum(axis=2), 1)
     in_sight = np.clip((body.sight_m - step_m[..., 0]) / voxel_m, 1, needed)
     flags[empty.sum(axis=2) >= PART * in_sight] |= cells.PARTLY_CLEAR
@@ -101,11 +109,16 @@ def _emptiness(
         if not body.from_sensor:
             empty &= scores < 0  # from further off, stereo looks through a shelf and is sure
     flags[empty.sum(axis=2) >= needed] |= cells.CLEAR
-    return flags
+
+
+@njit(cache=True)
+def _bit(layer: int) -> int:
+    return 1 << layer // 2 % 32
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _measured(
+def _note_hits(
+    seen: np.ndarray,
     bottom: int,
     scores: np.ndarray,
     hits: np.ndarray,
@@ -116,9 +129,7 @@ def _measured(
     height_m: float,
     from_sensor: bool,
     voxel_m: float,
-) -> np.ndarray:
-    """The flags of where rays ended."""
-    flags = np.zeros((TILE, TILE), np.uint16)
+) -> None:
     for x, y in np.ndindex(TILE, TILE):
         foot = feet[x, y]
         ground_m = foot["height_m"]
@@ -143,6 +154,7 @@ def _measured(
                 flag |= GONE  # stereo puts what moves where it never was
             elif hit["views"] >= SOLID_VIEWS:
                 flag |= SOLID | SUSPECT
+                seen[x, y]["struck"] |= _bit(bottom + z)
             elif hit["views"] >= SUSPECT_VIEWS:
                 flag |= SUSPECT
         under = int((ground_m - step_m[x, y]) // voxel_m) - bottom
@@ -150,5 +162,4 @@ def _measured(
         opens = through >= SOLID_VIEWS and foot["gap"] < OPENING_CELLS
         if opens or scores[x, y, under - DROP_VOXELS : under].max() >= FREE:
             flag |= DROP
-        flags[x, y] = flag
-    return flags
+        seen[x, y]["flags"] = flag

@@ -22,20 +22,30 @@ DROP = 1 << 10  # rays passed through where the ground should be
 CLEAR = 1 << 11  # enough of the band was seen to be empty
 PARTLY_CLEAR = 1 << 12  # enough for a cell that the robot has been beside
 
+# What was seen over a cell. A bit of the last two stands for two layers of voxels in the band.
+SEEN = np.dtype(
+    [
+        ("flags", "<u2"),
+        ("struck", "<u4"),  # the layers with solid surface
+        ("unseen", "<u4"),  # those that were not seen to be empty
+    ]
+)
+
 HALO = 16  # cells: how far a cell's neighbours bear on it
 NEAR = 1.5  # a surfel and the rays that made it may be in neighbouring cells
 FINEST_M = 0.04  # the next lengths are in cells, or in this length if cells are larger
 CRACK = 2.3  # no wheel falls into a gap in the seen ground of this radius
 MARGIN = 2  # the ground's edge is known only this well
+ONWARD = 3  # a surface may go on this far where no ray has shown that it ends
 SLIVER = 3  # a narrower strip of free cells is of no use, and often an error
 RUN = 12  # a slope has to last this far to each side; one step does not
 
 
-def decide(flags: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: float) -> np.ndarray:
+def decide(seen: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: float) -> np.ndarray:
     """The cells [x, y], right from HALO cells inside the edge on."""
 
     def has(flag: int) -> np.ndarray:
-        return flags & flag > 0
+        return seen["flags"] & flag > 0
 
     driven, measured = has(DRIVEN), _grown(has(SUSPECT), NEAR)
     # Surfels outlast what has moved away, until their region is solved again.
@@ -50,6 +60,7 @@ def decide(flags: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: flo
     crack, margin, sliver = (_in_cells(length, voxel_m) for length in (CRACK, MARGIN, SLIVER))
     ground = _shrunk(_grown(has(GROUND) | driven, crack), crack)
     empty = ~has(SUSPECT) & (has(CLEAR) & ~has(THIN) | has(BESIDE) & has(PARTLY_CLEAR))
+    empty &= ~_onward(seen, round(_in_cells(ONWARD, voxel_m)))
     free = (_shrunk(ground, max(margin, 1)) & empty | driven & ~has(SOLID)) & ~stands & ~pitfall
     free &= _grown(_shrunk(free, sliver), sliver) | driven
     return np.select([occupied | pitfall, free], [OCCUPIED, FREE], UNKNOWN).astype(np.int8)
@@ -66,6 +77,15 @@ def too_steep(height_m: np.ndarray, rise_m: float, error_m: float, voxel_m: floa
             np.maximum(ahead_m, behind_m) < -most_m
         )
     return steep
+
+
+def _onward(seen: np.ndarray, cells: int) -> np.ndarray:
+    """Where surface may have gone on through unseen voxels, as the far end of a shelf does."""
+    layers = np.pad(seen["struck"], 1)
+    for _ in range(cells):
+        beside = layers[:-2, 1:-1] | layers[2:, 1:-1] | layers[1:-1, :-2] | layers[1:-1, 2:]
+        layers[1:-1, 1:-1] |= beside & seen["unseen"]
+    return layers[1:-1, 1:-1] > 0
 
 
 def _in_cells(length: float, voxel_m: float) -> float:

@@ -14,9 +14,9 @@ import numpy as np
 from objectsplat_ros.atlas.keyframe_store import Entry
 from objectsplat_ros.atlas.tiles import TILE, group_by_tile
 from objectsplat_ros.planning import footing
-from objectsplat_ros.planning.band import SEEN_SHARE, Body, flags_of
+from objectsplat_ros.planning.band import SEEN_SHARE, Body, survey
 from objectsplat_ros.planning.canvas import Canvas
-from objectsplat_ros.planning.cells import FREE, HALO, UNKNOWN, decide, too_steep
+from objectsplat_ros.planning.cells import FREE, HALO, SEEN, UNKNOWN, decide, too_steep
 from objectsplat_ros.planning.columns import Columns, Place
 from objectsplat_ros.planning.ground import find_ground
 from objectsplat_ros.planning.track import driven
@@ -30,7 +30,7 @@ _AROUND = list(itertools.product((-1, 0, 1), repeat=2))
 @dataclass(frozen=True)
 class _Judged:
     feet: np.ndarray  # [TILE, TILE] FOOT
-    flags: np.ndarray
+    seen: np.ndarray  # [TILE, TILE] SEEN
     body: Body
 
     def ground_m(self) -> np.ndarray:
@@ -63,8 +63,8 @@ class Occupancy:
             old = self._judged.get(place)
             if old is None or old.body != body or old.feet.tobytes() != own.tobytes():
                 assert body is not None
-                flags = flags_of(self._columns, place, own, body)
-                self._judged[place] = _Judged(own.copy(), flags, body)
+                seen = survey(self._columns, place, own, body)
+                self._judged[place] = _Judged(own.copy(), seen, body)
                 self._undrawn.add(place)
         near = {(i + a, j + b) for i, j in self._undrawn for a, b in _AROUND}
         self._canvas.draw({place: self._patch(place) for place in near})
@@ -126,13 +126,13 @@ class Occupancy:
     def _patch(self, place: Place) -> np.ndarray:
         if (own := self._judged.get(place)) is None:
             return np.full((TILE, TILE), UNKNOWN, np.int8)
-        flags = self._with_halo(place, lambda each: each.flags, np.uint16(0))
-        ground_m = self._with_halo(place, _Judged.ground_m, np.float32(np.nan))
+        seen = self._with_halo(place, lambda each: each.seen, np.zeros((), SEEN))
+        ground_m = self._with_halo(place, _Judged.ground_m, np.array(np.nan, np.float32))
         steep = too_steep(ground_m, own.body.rise_m, own.body.error_m, self._voxel_m)
-        return decide(flags, steep, own.body.from_sensor, self._voxel_m)[HALO:-HALO, HALO:-HALO]
+        return decide(seen, steep, own.body.from_sensor, self._voxel_m)[HALO:-HALO, HALO:-HALO]
 
     def _with_halo(
-        self, place: Place, layer: Callable[[_Judged], np.ndarray], missing: np.generic
+        self, place: Place, layer: Callable[[_Judged], np.ndarray], missing: np.ndarray
     ) -> np.ndarray:
         whole = np.full((3, TILE, 3, TILE), missing)
         for a, b in _AROUND:

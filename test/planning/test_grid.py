@@ -117,8 +117,9 @@ def test_whatever_the_flags_nothing_in_the_band_or_off_the_ground_is_free(seed):
     chances = {rule.GROUND: 0.8, rule.CLEAR: 0.9, rule.DRIVEN: 0.1, rule.SOLID: 0.05}
     blocks = sum((random.random((8, 8)) < p) * flag for flag, p in chances.items())
     blocks |= (blocks & rule.SOLID > 0) * rule.SUSPECT
-    flags = np.kron(blocks, np.ones((8, 8))).astype(np.uint16)
-    free = rule.decide(flags, np.zeros(flags.shape, bool), bool(seed % 2), VOXEL_M) == rule.FREE
+    seen = np.zeros((64, 64), rule.SEEN)
+    flags = seen["flags"] = np.kron(blocks, np.ones((8, 8), int))
+    free = rule.decide(seen, np.zeros(flags.shape, bool), bool(seed % 2), VOXEL_M) == rule.FREE
     assert free.any() and not (flags[free] & rule.SOLID).any()
     assert (flags[free] & (rule.CLEAR | rule.DRIVEN)).all()
     middles = flags[4::8, 4::8][free[4::8, 4::8]]
