@@ -33,6 +33,7 @@ SEEN = np.dtype(
 
 HALO = 16  # cells: how far a cell's neighbours bear on it
 NEAR = 1.5  # a surfel and the rays that made it may be in neighbouring cells
+COARSEST_M = 0.12  # a larger voxel holds the ground and a low obstacle as one surface
 FINEST_M = 0.04  # the next lengths are in cells, or in this length if cells are larger
 CRACK = 2.3  # no wheel falls into a gap in the seen ground of this radius
 MARGIN = 2  # the ground's edge is known only this well
@@ -57,18 +58,18 @@ def decide(seen: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: floa
         sure = has(SUSPECT) | _grown(has(SOLID), NEAR)
         occupied = stands & has(TALL) & (has(SOLID) | sure & ~has(GROUND))
 
-    crack, margin, sliver = (_in_cells(length, voxel_m) for length in (CRACK, MARGIN, SLIVER))
+    crack, margin, sliver = (in_cells(length, voxel_m) for length in (CRACK, MARGIN, SLIVER))
     ground = _shrunk(_grown(has(GROUND) | driven, crack), crack)
     empty = ~has(SUSPECT) & (has(CLEAR) & ~has(THIN) | has(BESIDE) & has(PARTLY_CLEAR))
-    empty &= ~_onward(seen, round(_in_cells(ONWARD, voxel_m)))
-    free = (_shrunk(ground, max(margin, 1)) & empty | driven & ~has(SOLID)) & ~stands & ~pitfall
+    empty &= ~_onward(seen, round(in_cells(ONWARD, voxel_m))) & (voxel_m <= COARSEST_M)
+    free = (_shrunk(ground, max(margin, NEAR)) & empty | driven & ~has(SOLID)) & ~stands & ~pitfall
     free &= _grown(_shrunk(free, sliver), sliver) | driven
     return np.select([occupied | pitfall, free], [OCCUPIED, FREE], UNKNOWN).astype(np.int8)
 
 
 def too_steep(height_m: np.ndarray, rise_m: float, error_m: float, voxel_m: float) -> np.ndarray:
     """Where ground [x, y] (NaN = none) keeps rising by more than `rise_m` a cell."""
-    steep, run = np.zeros(height_m.shape, bool), max(round(_in_cells(RUN, voxel_m)), 1)
+    steep, run = np.zeros(height_m.shape, bool), max(round(in_cells(RUN, voxel_m)), 1)
     diagonal = round(run / np.sqrt(2))
     for way in ((run, 0), (0, run), (diagonal, diagonal), (diagonal, -diagonal)):
         ahead_m = np.roll(height_m, np.negative(way), (0, 1)) - height_m
@@ -88,7 +89,8 @@ def _onward(seen: np.ndarray, cells: int) -> np.ndarray:
     return layers[1:-1, 1:-1] > 0
 
 
-def _in_cells(length: float, voxel_m: float) -> float:
+def in_cells(length: float, voxel_m: float) -> float:
+    """A length in cells of up to FINEST_M, in this map's cells."""
     return length * min(FINEST_M / voxel_m, 1)
 
 

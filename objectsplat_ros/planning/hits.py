@@ -7,6 +7,7 @@ from numba import njit
 
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.atlas.tiles import TILE, Tile, group_by_tile
+from objectsplat_ros.planning.cells import in_cells
 from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.fusion import transform
 
@@ -72,6 +73,7 @@ class Hits:
             np.where(depth_m <= self._max_range_m, depth_m, 0).astype(np.float32),
             level,
             1 if keyframe.from_sensor else 2,  # stereo's own resolution
+            in_cells(MAX_STRIDE_VOXELS, voxel_m),
             (float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)),
             keyframe.world_from_camera / voxel_m,
         )
@@ -93,6 +95,7 @@ def _gather(
     depth_m: np.ndarray,
     level: np.ndarray,
     step: int,
+    max_stride: float,
     lens: tuple[float, float, float, float],
     cell_from_camera: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -116,14 +119,9 @@ def _gather(
             )
             # A pixel covers more ground the more obliquely it looks, until a hole fits in it.
             under = cell_from_camera[2, 3] - z
-            is_level = level[v, u] and footprint * depth * depth < MAX_STRIDE_VOXELS * under
+            is_level = level[v, u] and footprint * depth * depth < max_stride * under
             stride, parts = max(abs(x - x0), abs(y - y0)), 1
-            if (
-                joins
-                and is_level
-                and stride < 1.5 * MAX_STRIDE_VOXELS
-                and abs(z - z0) < 0.25 * stride
-            ):
+            if joins and is_level and stride < 1.5 * max_stride and abs(z - z0) < 0.25 * stride:
                 parts += int(stride)
             for part in range(parts):
                 back = part / parts

@@ -16,7 +16,7 @@ from objectsplat_ros.atlas.tiles import TILE, group_by_tile
 from objectsplat_ros.planning import footing
 from objectsplat_ros.planning.band import SEEN_SHARE, Body, survey
 from objectsplat_ros.planning.canvas import Canvas
-from objectsplat_ros.planning.cells import FREE, HALO, SEEN, UNKNOWN, decide, too_steep
+from objectsplat_ros.planning.cells import COARSEST_M, FREE, HALO, SEEN, UNKNOWN, decide, too_steep
 from objectsplat_ros.planning.columns import Columns, Place
 from objectsplat_ros.planning.ground import find_ground
 from objectsplat_ros.planning.track import driven
@@ -77,7 +77,7 @@ class Occupancy:
         )
         if cells.size and not same:
             self._grid = Grid(cells, self._voxel_m, corner)
-        if feet and not (cells == FREE).any():
+        if feet and not self.problem and not (cells == FREE).any():
             self.problem = (
                 "No cell of the occupancy grid is free. The camera has to see the ground, and the "
                 "space over it, on its way."
@@ -114,7 +114,12 @@ class Occupancy:
         body = footing.body_of(robot, entries, float(mast_m), self._ahead_m, voxel_m)
         self._start_m = float(start[2] if not robot.find_floor else _rounded(start[2], voxel_m))
         problem = ""
-        if wheeled and body.sight_m < body.step_m + SEEN_SHARE * (body.height_m - body.step_m):
+        if voxel_m > COARSEST_M:
+            problem = (
+                f"Voxels over {COARSEST_M} m cannot tell ground from obstacles, so the occupancy "
+                "grid is free only along the robot's track. Lower map.voxel_m."
+            )
+        elif wheeled and body.sight_m < body.step_m + SEEN_SHARE * (body.height_m - body.step_m):
             problem = (
                 f"The camera sees too little of the {robot.band_high_m:g} m over the ground, so "
                 "the occupancy grid is free only along the robot's track. Set planning.band_high_m "

@@ -9,6 +9,7 @@ from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
 from objectsplat_ros.atlas.keyframe_store import STRETCH, Entry
 from objectsplat_ros.atlas.tiles import TILE
+from objectsplat_ros.planning.cells import FINEST_M
 from objectsplat_ros.settings.planning import PlanningSettings
 
 MAX_STRETCH_M, MAX_STRETCH_S = 1.0, 3.0  # further apart, the way between two poses is not known
@@ -99,7 +100,8 @@ def paint(
     for segment in segments:
         (x0, y0, z0), (x1, y1, z1) = segment["ends"][0], segment["ends"][1]
         x0, y0, dx, dy = x0 - corner[0], y0 - corner[1], x1 - x0, y1 - y0
-        radius_m = segment["radius_m"] + voxel_m / 2  # a cell that the rim crosses is driven over
+        # A small cell that the rim crosses is driven over, and a large one is not.
+        radius_m = max(segment["radius_m"] + min(voxel_m / 2, FINEST_M - voxel_m / 2), 1e-6)
         for i, j in np.ndindex(TILE, TILE):
             x, y = (i + 0.5) * voxel_m - x0, (j + 0.5) * voxel_m - y0
             along = min(max((x * dx + y * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)

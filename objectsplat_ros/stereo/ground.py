@@ -17,6 +17,7 @@ ERROR = 0.015  # of the depth, for a pixel that matches
 UNDER = 0.1  # of the camera's height: deeper than this, a point is under the ground
 DEEP_M = 0.15  # and deeper than this, it is no ramp that begins
 THROUGH = 0.1  # of the depth: the error up to which a ray is believed to pass through the ground
+GRAZING = 0.1  # the slope of a ray under which the ground seldom matches
 BROAD = 0.03  # of the image
 STEEP = 0.4  # from this slope of a ray on, the first sweep can match the ground too
 SURE = 0.04  # of the depth: the error up to which it is believed there
@@ -53,17 +54,29 @@ class Ground:
         return depth_m, error
 
     def opening(
-        self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, near_m: float
+        self,
+        rays: np.ndarray,
+        depth_m: np.ndarray,
+        error: np.ndarray,
+        near_m: float,
+        unexplained: np.ndarray,
     ) -> np.ndarray | None:
-        """At full resolution: where the first sweep reached the ground, and went through."""
+        """At full resolution: where the first sweep reached the ground's plane and no ground is.
+
+        It went through. Or it smoothed over a patch that other views contradict, in ground that
+        mostly matches.
+        """
         if self.plane is None or (on_plane := self._lowest(rays)) is None:
             return None
-        under = max(2 * UNDER, DEEP_M * np.linalg.norm(self.plane))
-        found = (depth_m * on_plane > 1 + under) & (on_plane * near_m < 1) & (error < THROUGH)
-        for level in self.levels:
-            if _alike(level.plane, self.plane):
-                found &= ~level.matched
-        return _doubled(found)
+        nearness = np.linalg.norm(self.plane)
+        found = (depth_m * on_plane > 1 + max(2 * UNDER, DEEP_M * nearness)) & (error < THROUGH)
+        own = [level for level in self.levels if _alike(level.plane, self.plane)]
+        if sum(level.share for level in own) > np.mean(on_plane > GRAZING * nearness) / 2:
+            patch = unexplained & (np.abs(depth_m * on_plane - 1) < UNDER / 2)
+            found |= cv2.morphologyEx(patch.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))) > 0
+        for level in own:
+            found &= ~_trimmed(level.matched)
+        return _doubled(found & (on_plane * near_m < 1))
 
     def _lowest(self, rays: np.ndarray) -> np.ndarray | None:
         """The inverse depth of the plane, or of level ground, as a ramp may end at any moment."""
@@ -85,9 +98,7 @@ class Ground:
             steep = on_plane > STEEP * np.linalg.norm(self.plane)
             flat = np.abs(depth_m * on_plane - 1) < UNDER / 2
             level |= steep & flat & (error < SURE) & ~unexplained
-        # A window that matches reaches a little past the ground's edge.
-        level = cv2.erode(level.view(np.uint8), np.ones((3, 5))).view(bool)
-        return _doubled(level), _doubled(unexplained)
+        return _doubled(_trimmed(level)), _doubled(unexplained)
 
 
 class GroundTracker:
@@ -151,6 +162,11 @@ class GroundTracker:
         if height_m < 0.05 or up @ keyframe.world_from_camera[2, :3] < UPRIGHT:
             return None
         return None if (known_m or 0) > over_base_m + 3 * MAX_AXLE_M else -up / height_m
+
+
+def _trimmed(level: np.ndarray) -> np.ndarray:
+    """A window that matches reaches a little past the ground's edge."""
+    return cv2.erode(level.view(np.uint8), np.ones((3, 5))).view(bool)
 
 
 def _doubled(mask: np.ndarray) -> np.ndarray:

@@ -123,12 +123,12 @@ class Stereo:
             greys, rays = [other.grey for other in self._recent], found.camera.rays()
             views = Views(self._lens(view), view.grey, greys, relative, self._device)
             ground = self._ground.find(keyframe, views)
-            keyframe.opening = ground.opening(rays, depth_m, error, near_m)
-            keyframe.ground = ground.plane
-            depth_m, error = ground.correct(rays, depth_m, error, near_m)
+            first = rays, depth_m, error, near_m
+            depth_m, error = ground.correct(*first)
             colors, poses = [other.color for other in others[:CHECKED]], relative[chosen[:CHECKED]]
             wrong = unexplained(found.camera, view.color, depth_m, colors, poses)
             keyframe.level, keyframe.unexplained = ground.marks(rays, depth_m, error, wrong)
+            keyframe.opening, keyframe.ground = ground.opening(*first, wrong), ground.plane
         keyframe.depth_m, keyframe.sigma_m = doubled(depth_m), doubled(depth_m * error)
         return keyframe
 

@@ -47,9 +47,9 @@ def test_the_lane_is_free_and_no_obstacle_is(depth, down_deg):
     assert not mapper.grid_problem()
 
 
-@pytest.mark.parametrize("views", [1, 9])
-def test_any_number_of_stereo_views_is_safe(views):
-    grid = mapped(frames(FURNISHED, straight(2), depth=False), stereo__views=views).grid()
+@pytest.mark.parametrize("odd", [{"stereo__views": 1}, {"stereo__views": 9}, {"map__voxel_m": 0.4}])
+def test_odd_settings_are_safe(odd):
+    grid = mapped(frames(FURNISHED, straight(2), depth=False), **odd).grid()
     assert is_safe(grid, BOX, SHELF, depth=False)
 
 
