@@ -18,6 +18,7 @@ UNDER = 0.1  # of the camera's height: deeper than this, a point is under the gr
 DEEP_M = 0.15  # and deeper than this, it is no ramp that begins
 THROUGH = 0.1  # of the depth: the error up to which a ray is believed to pass through the ground
 GRAZING = 0.1  # the slope of a ray under which the ground seldom matches
+SUNKEN = 0.03  # of the camera's height: a match this far under its level is in a hole
 BROAD = 0.03  # of the image
 STEEP = 0.4  # from this slope of a ray on, the first sweep can match the ground too
 SURE = 0.04  # of the depth: the error up to which it is believed there
@@ -75,8 +76,13 @@ class Ground:
             patch = unexplained & (np.abs(depth_m * on_plane - 1) < UNDER / 2)
             found |= cv2.morphologyEx(patch.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))) > 0
         for level in own:
-            found &= ~_trimmed(level.matched)
+            found &= ~self._trimmed(rays, level.matched)
         return _doubled(found & (on_plane * near_m < 1))
+
+    def _trimmed(self, rays: np.ndarray, level: np.ndarray) -> np.ndarray:
+        """A window that matches reaches past the ground's edge, and far past it on a flat ray."""
+        near, far = (cv2.erode(level.view(np.uint8), np.ones((side, side))) for side in (3, 5))
+        return np.where(rays @ self.down.astype(np.float32) > STEEP, near, far).view(bool)
 
     def _lowest(self, rays: np.ndarray) -> np.ndarray | None:
         """The inverse depth of the plane, or of level ground, as a ramp may end at any moment."""
@@ -89,16 +95,21 @@ class Ground:
         self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, unexplained: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """At full resolution: the pixels that saw a level, and those that may show a miss."""
-        level = np.zeros(depth_m.shape, bool)
+        level, low = np.zeros((2, *depth_m.shape), bool)
         for found in self.levels:
-            level |= found.matched
+            on_level = np.maximum(rays @ found.plane.astype(np.float32), 1e-3)
+            sunken = found.matched & (found.inverse_depth < (1 - SUNKEN) * on_level)
+            sunken &= rays @ self.down.astype(np.float32) < STEEP  # a steep ray sees a hole plainly
+            level |= found.matched & ~sunken
+            low |= sunken
         unexplained = cv2.dilate((unexplained & ~level).view(np.uint8), np.ones((5, 5))).view(bool)
+        low &= ~level
         if self.plane is not None:  # a blank floor matches nowhere, and contradicts nothing
             on_plane = rays @ self.plane.astype(np.float32)
             steep = on_plane > STEEP * np.linalg.norm(self.plane)
             flat = np.abs(depth_m * on_plane - 1) < UNDER / 2
-            level |= steep & flat & (error < SURE) & ~unexplained
-        return _doubled(_trimmed(level)), _doubled(unexplained)
+            level |= steep & flat & (error < SURE) & ~unexplained & ~low
+        return _doubled(self._trimmed(rays, level)), _doubled(unexplained)
 
 
 class GroundTracker:
@@ -162,11 +173,6 @@ class GroundTracker:
         if height_m < 0.05 or up @ keyframe.world_from_camera[2, :3] < UPRIGHT:
             return None
         return None if (known_m or 0) > over_base_m + 3 * MAX_AXLE_M else -up / height_m
-
-
-def _trimmed(level: np.ndarray) -> np.ndarray:
-    """A window that matches reaches a little past the ground's edge."""
-    return cv2.erode(level.view(np.uint8), np.ones((3, 5))).view(bool)
 
 
 def _doubled(mask: np.ndarray) -> np.ndarray:
