@@ -67,9 +67,16 @@ def decide(seen: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: floa
     return np.select([occupied | pitfall, free], [OCCUPIED, FREE], UNKNOWN).astype(np.int8)
 
 
-def too_steep(height_m: np.ndarray, rise_m: float, error_m: float, voxel_m: float) -> np.ndarray:
-    """Where ground [x, y] (NaN = none) keeps rising by more than `rise_m` a cell."""
-    steep, run = np.zeros(height_m.shape, bool), max(round(in_cells(RUN, voxel_m)), 1)
+def too_steep(
+    height_m: np.ndarray, step_m: float, rise_m: float, error_m: float, voxel_m: float
+) -> np.ndarray:
+    """Where ground [x, y] (NaN = none) keeps rising by over `rise_m` a cell, or has too high a step.
+
+    Both sides of such a step are ground if there is a way round.
+    """
+    highest_m = cv2.dilate(np.nan_to_num(height_m, nan=-np.inf), _disc(CRACK))
+    steep = highest_m - height_m > step_m + error_m + CRACK * rise_m
+    run = max(round(in_cells(RUN, voxel_m)), 1)
     diagonal = round(run / np.sqrt(2))
     for way in ((run, 0), (0, run), (diagonal, diagonal), (diagonal, -diagonal)):
         ahead_m = np.roll(height_m, np.negative(way), (0, 1)) - height_m

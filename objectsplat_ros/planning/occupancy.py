@@ -133,8 +133,9 @@ class Occupancy:
             return np.full((TILE, TILE), UNKNOWN, np.int8)
         seen = self._with_halo(place, lambda each: each.seen, np.zeros((), SEEN))
         ground_m = self._with_halo(place, _Judged.ground_m, np.array(np.nan, np.float32))
-        steep = too_steep(ground_m, own.body.rise_m, own.body.error_m, self._voxel_m)
-        return decide(seen, steep, own.body.from_sensor, self._voxel_m)[HALO:-HALO, HALO:-HALO]
+        body = own.body
+        steep = too_steep(ground_m, body.step_m, body.rise_m, body.error_m, self._voxel_m)
+        return decide(seen, steep, body.from_sensor, self._voxel_m)[HALO:-HALO, HALO:-HALO]
 
     def _with_halo(
         self, place: Place, layer: Callable[[_Judged], np.ndarray], missing: np.ndarray

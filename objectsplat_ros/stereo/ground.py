@@ -19,6 +19,7 @@ DEEP_M = 0.15  # and deeper than this, it is no ramp that begins
 THROUGH = 0.1  # of the depth: the error up to which a ray is believed to pass through the ground
 GRAZING = 0.1  # the slope of a ray under which the ground seldom matches
 SUNKEN = 0.03  # of the camera's height: a match this far under its level is in a hole
+NEAR_LEVEL = 0.06  # of the camera's height
 BROAD = 0.03  # of the image
 STEEP = 0.4  # from this slope of a ray on, the first sweep can match the ground too
 SURE = 0.04  # of the depth: the error up to which it is believed there
@@ -30,7 +31,7 @@ class Ground:
 
     plane: np.ndarray | None  # [3] seen now or remembered
     down: np.ndarray
-    levels: list[Level]  # what matched: the ground, and perhaps a table or a landing
+    levels: list[Level]  # what matched: the ground, and on wheels perhaps where a ramp leads
 
     def correct(
         self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, near_m: float
@@ -49,7 +50,10 @@ class Ground:
             differs = np.abs(depth_m * found.inverse_depth - 1) > 3 * ERROR
             on_level = rays @ found.plane.astype(np.float32)
             deep = on_level > found.inverse_depth * (1 + DEEP_M * np.linalg.norm(found.plane))
-            better = found.matched & usable & ~deep & (differs | (error > ERROR))
+            # Chance matches scatter over the sweep, so only those near the level overrule a depth.
+            near = np.abs(found.inverse_depth - on_level) < NEAR_LEVEL * on_level
+            better = found.matched & usable & (near | (depth_m == 0) & ~deep)
+            better &= differs | (error > ERROR)
             depth_m = np.where(better, 1 / np.maximum(found.inverse_depth, 1e-3), depth_m)
             error = np.where(better, np.float32(ERROR), error)
         return depth_m, error
@@ -100,7 +104,8 @@ class Ground:
             on_level = np.maximum(rays @ found.plane.astype(np.float32), 1e-3)
             sunken = found.matched & (found.inverse_depth < (1 - SUNKEN) * on_level)
             sunken &= rays @ self.down.astype(np.float32) < STEEP  # a steep ray sees a hole plainly
-            level |= found.matched & ~sunken
+            agrees = np.abs(depth_m * found.inverse_depth - 1) <= 3 * ERROR
+            level |= found.matched & agrees & ~sunken
             low |= sunken
         unexplained = cv2.dilate((unexplained & ~level).view(np.uint8), np.ones((5, 5))).view(bool)
         low &= ~level
@@ -146,7 +151,10 @@ class GroundTracker:
             if rolled.share > max(level.share for level in levels) / 3:
                 return Ground(rolled.plane, down, levels)
         height_m = self._height_over_ground(camera_m)
-        return Ground(None if height_m is None else down / height_m, down, levels)
+        if height_m is None:
+            return Ground(None, down, [])
+        plane = down / height_m  # other levels are too often chance, in clutter
+        return Ground(plane, down, [level for level in levels if _alike(level.plane, plane)])
 
     def _remember(self, levels: list[Level], camera_m: float) -> None:
         support = {at: FADING * share for at, share in self._support.items() if share > 1e-3}

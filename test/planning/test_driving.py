@@ -53,11 +53,11 @@ def test_odd_settings_are_safe(odd):
     assert is_safe(grid, BOX, SHELF, depth=False)
 
 
-@both
-def test_a_hole_is_not_free(depth):
+@pytest.mark.parametrize(("depth", "mast_m"), [(True, 0.5), (False, 0.5), (False, 0.85)])
+def test_a_hole_is_not_free(depth, mast_m):
     sides = slab(2.2, 3.2, y1=-0.5), slab(2.2, 3.2, y0=0.5)
     scene = corridor(floor=(slab(-0.6, 2.2), *sides, slab(3.2, 5)))
-    grid = mapped(frames(scene, straight(1.6), depth, mast_m=0.5, camera=CAMERA)).grid()
+    grid = mapped(frames(scene, straight(1.6), depth, mast_m, camera=CAMERA)).grid()
     hole = slab(2.2, 3.2, y0=-0.5, y1=0.5)
     assert is_safe(grid, hole, depth=depth) and cells_in(grid, (0, 1.7), TRACK) == {0}
     assert 100 in cells_under(grid, hole)
@@ -90,11 +90,19 @@ def test_the_robots_slope_step_and_height_decide_and_can_be_changed():
     kerb = corridor(SHELF, floor=(slab(-0.6, 5), slab(3, 5, 0.11)))
     mapper = mapped(frames(kerb, straight(1.4), mast_m=0.5))
     first = mapper.grid()
-    assert cells_in(first, (3.02, 3.02), TRACK) == cells_under(first, SHELF, 0.15) == {100}
-    assert 0 not in cells_in(first, (3, 4), TRACK)
+    assert cells_in(first, (2.98, 2.98), (-0.8, 0.8)) == cells_under(first, SHELF, 0.15) == {100}
     assert cells_in(for_robot(mapper, band_low_m=0.15), (2.8, 3.2), TRACK) == {0}
     assert cells_under(for_robot(mapper, band_high_m=0.6), SHELF, 0.15) == {0}
     assert np.array_equal(for_robot(mapper).cells, first.cells)
+
+
+def test_the_edge_of_a_platform_is_no_way_down_though_a_ramp_is():
+    way_down = (replace(box, low=(box.low[0], 0.3, -2)) for box in ramp(1.2, 2.6, -0.1))
+    scene = corridor(floor=(slab(-0.6, 3.0, y1=0.3), *way_down, slab(-0.6, 5, -0.14)))
+    grid = mapped(frames(scene, straight(1), mast_m=0.5)).grid()
+    for x in (2.6, 2.8):
+        assert cells_in(grid, (x, x), (0.2, 0.5)) != {0}
+    assert cells_in(grid, (1.5, 2.8), TRACK) == {0}
 
 
 def test_a_walker_leaves_no_trace_and_what_comes_onto_the_track_blocks_it():
