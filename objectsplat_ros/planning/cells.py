@@ -70,7 +70,7 @@ def decide(seen: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: floa
 def too_steep(
     height_m: np.ndarray, step_m: float, rise_m: float, error_m: float, voxel_m: float
 ) -> np.ndarray:
-    """Where ground [x, y] (NaN = none) keeps rising by over `rise_m` a cell, or has too high a step.
+    """Where ground [x, y] (NaN = none) keeps rising by over `rise_m` a cell, or steps too high.
 
     Both sides of such a step are ground if there is a way round.
     """
