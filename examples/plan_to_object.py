@@ -54,7 +54,7 @@ def drive(node: Node, poses: list[PoseStamped]) -> None:
         try:
             node.get_logger().info(f"Driving to pose {number} of {len(poses)}.")
             status = wait(node, goal.get_result_async(), math.inf).status
-        except KeyboardInterrupt:
+        except BaseException:  # inside rclpy's C code, a Ctrl-C turns into a TypeError
             wait(node, goal.cancel_goal_async())  # or the robot drives on without us
             raise
         if status == GoalStatus.STATUS_SUCCEEDED:
