@@ -116,6 +116,13 @@ def _bit(layer: int) -> int:
     return 1 << layer // 2 % 32
 
 
+@njit(cache=True, nogil=True)
+def _left_with(last: int, scores: np.ndarray, hits: np.ndarray, rows: np.ndarray, z: int) -> bool:
+    """Whether something stood just over the voxel `z`, has gone, and was seen no earlier."""
+    gone = np.flatnonzero((scores[z:] >= FREE) & (rows[z:] >= 0))
+    return len(gone) > 0 and gone[0] <= 2 and hits["last"][rows[z + gone]].max() >= last
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _note_hits(
     seen: np.ndarray,
@@ -148,6 +155,8 @@ def _note_hits(
                 flag, gone_z, gone_at = flag | GONE, z, max(gone_at, hit["last"])
             elif fleeting and z - gone_z <= 3 and hit["last"] <= gone_at:
                 gone_z = z  # a walker's head leaves with the body, though no ray shows it
+            elif z <= first + 1 and _left_with(hit["last"], scores[x, y], hits, rows[x, y], z):
+                flag |= GONE  # rays stop short of the ground, so none clears what is this low
             elif run_over and (fleeting or foot["aside"] <= CORE):
                 flag |= GONE
             elif passed and fleeting and not from_sensor:

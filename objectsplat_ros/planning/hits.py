@@ -50,19 +50,21 @@ class Hits:
                 self._pages.delete((LAYER, *tile))
                 self.changed.add(tile)
 
-    def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
+    def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> np.ndarray:
+        """Returns the voxels [N, 3] in which its rays ended."""
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
         depth_m, views = keyframe.depth_m, SENSOR_VIEWS if keyframe.from_sensor else 1
         sure = keyframe.usable & (keyframe.sigma_m <= MAX_SIGMA_VOXELS * self._voxel_m)
         level = sure & keyframe.from_sensor if keyframe.level is None else keyframe.level
-        cells, new = self._ends(keyframe, np.where(sure, depth_m, 0), level)
+        ends, new = self._ends(keyframe, np.where(sure, depth_m, 0), level)
         new["views"], new["level_views"] = views, views * new["level_views"]
-        self._add(cells, new, only)
+        self._add(ends, new, only)
         if keyframe.opening is not None and keyframe.opening.any():
             on_plane = np.maximum(keyframe.camera.rays() @ keyframe.ground, 1e-3)
             cells, new = self._ends(keyframe, keyframe.opening / on_plane, keyframe.opening)
             new["through"], new["level_views"], new["weight"] = new["level_views"], 0, 1e-9
             self._add(cells, new, only)
+        return ends
 
     def _ends(
         self, keyframe: Keyframe, depth_m: np.ndarray, level: np.ndarray

@@ -36,8 +36,11 @@ class Planning:
         self.occupancy.robot, self._distances.max_m = settings, settings.max_distance_m
 
     def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
-        for layer in self._layers:
-            layer.integrate(keyframe, only)
+        self.free.integrate(keyframe, only)
+        self.hull.integrate(keyframe, only)
+        ends = self.hits.integrate(keyframe, only)
+        if keyframe.from_sensor:  # stereo's rays stop well short of a surface
+            self.free.close(ends, only)
 
     def tiles(self) -> list[Tile]:
         return sorted({tile for layer in self._layers for tile in layer.tiles()})

@@ -66,6 +66,17 @@ class FreeSpace:
             if flipped:
                 self.changed.add(tile)
 
+    def close(self, cells: np.ndarray, only: Collection[Tile] | None = None) -> None:
+        """Voxels [N, 3] in which rays ended, as on a table top, though others passed the centre."""
+        for tile, rows in group_by_tile(cells // TILE):
+            scores, where = self.scores(tile), tuple((cells[rows] % TILE).T)
+            if (only is None or tile in only) and (scores[where] >= FREE).any():
+                # One stray reading does not close what many rays have cleared, but a second does.
+                old = scores[where]
+                scores[where] = np.where(old == HIGHEST, FREE, np.minimum(old, FREE - 1))
+                self._pages.put((LAYER, *tile), {"scores": scores})
+                self.changed.add(tile)
+
     def scores(self, tile: Tile) -> np.ndarray:
         """A tile's voxels [x, y, z]: free from FREE up, and where rays end at LOWEST."""
         page = self._pages.get((LAYER, *tile))

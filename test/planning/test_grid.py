@@ -76,6 +76,14 @@ def test_a_measured_shelf_blocks_before_it_has_surfels():
     assert world.cells(OPEN_FLOOR, (0.5, 0.5)) == [100, 0]
 
 
+@pytest.mark.parametrize("top_m", [0.6, 0.61, 0.62, 0.63])
+def test_a_board_put_into_cleared_space_blocks_wherever_it_lies_in_its_voxels(top_m):
+    world = World(*(keyframe(EMPTY) for _ in range(3)))
+    scene = replace(EMPTY, boxes=(scenes.Box((0.4, -0.2, top_m - 0.01), (0.9, 0.2, top_m), 7),))
+    world.see(keyframe(scene), keyframe(scene))
+    assert world.cells(OPEN_FLOOR) == [100]
+
+
 def test_a_grid_too_large_for_nav2_is_refused():
     world = World(keyframe(EMPTY))
     world.anchors.update(level_patch(2000, 0, 0.5))
