@@ -142,7 +142,7 @@ def _note_hits(
         ground_m = foot["height_m"]
         low_m, high_m = ground_m + step_m[x, y], ground_m + height_m
         first, last = int(low_m // voxel_m) - bottom, int(high_m // voxel_m) - bottom
-        flag, gone_z, gone_at = 0, -9, -1
+        flag, gone_z, gone_at, glimpses = 0, -9, -1, 0
         for z in range(first, last + 1):
             if rows[x, y, z] < 0 or not low_m < hits[rows[x, y, z]]["height_m"] <= high_m:
                 continue
@@ -164,8 +164,10 @@ def _note_hits(
             elif hit["views"] >= SOLID_VIEWS:
                 flag |= SOLID | SUSPECT
                 seen[x, y]["struck"] |= _bit(bottom + z)
-            elif hit["views"] >= SUSPECT_VIEWS:
-                flag |= SUSPECT
+            else:
+                glimpses += hit["views"] >= SUSPECT_VIEWS
+        if glimpses > from_sensor:  # one voxel in one depth image is a stray reading
+            flag |= SUSPECT
         under = int((ground_m - step_m[x, y]) // voxel_m) - bottom
         through = seen_through_ground(hits, rows[x, y], int(ground_m // voxel_m) - bottom)
         opens = through >= SOLID_VIEWS and foot["gap"] < OPENING_CELLS

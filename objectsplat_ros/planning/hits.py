@@ -51,20 +51,20 @@ class Hits:
                 self.changed.add(tile)
 
     def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> np.ndarray:
-        """Returns the voxels [N, 3] in which its rays ended."""
+        """Returns the voxels [N, 3] in which its rays ended, and earlier ones too."""
         assert keyframe.depth_m is not None and keyframe.sigma_m is not None
         depth_m, views = keyframe.depth_m, SENSOR_VIEWS if keyframe.from_sensor else 1
         sure = keyframe.usable & (keyframe.sigma_m <= MAX_SIGMA_VOXELS * self._voxel_m)
         level = sure & keyframe.from_sensor if keyframe.level is None else keyframe.level
         ends, new = self._ends(keyframe, np.where(sure, depth_m, 0), level)
         new["views"], new["level_views"] = views, views * new["level_views"]
-        self._add(ends, new, only)
+        again = self._add(ends, new, only)
         if keyframe.opening is not None and keyframe.opening.any():
             on_plane = np.maximum(keyframe.camera.rays() @ keyframe.ground, 1e-3)
             cells, new = self._ends(keyframe, keyframe.opening / on_plane, keyframe.opening)
             new["through"], new["level_views"], new["weight"] = new["level_views"], 0, 1e-9
             self._add(cells, new, only)
-        return ends
+        return ends[again]
 
     def _ends(
         self, keyframe: Keyframe, depth_m: np.ndarray, level: np.ndarray
@@ -85,11 +85,16 @@ class Hits:
         new["weight"] = (sums[:, 0] / sums[:, 3]) ** 2  # errors grow with depth
         return cells, new
 
-    def _add(self, cells: np.ndarray, new: np.ndarray, only: Collection[Tile] | None) -> None:
+    def _add(self, cells: np.ndarray, new: np.ndarray, only: Collection[Tile] | None) -> np.ndarray:
+        """Returns which of the cells had a HIT already."""
+        known = np.zeros(len(cells), bool)
         for tile, rows in group_by_tile(cells // TILE):
             if only is None or tile in only:
-                self._pages.put((LAYER, *tile), {"hits": _merged(self.tile(tile), new[rows])})
+                old = self.tile(tile)
+                known[rows] = np.isin(new["index"][rows], old["index"], kind="table")
+                self._pages.put((LAYER, *tile), {"hits": _merged(old, new[rows])})
                 self.changed.add(tile)
+        return known
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -71,9 +71,7 @@ class FreeSpace:
         for tile, rows in group_by_tile(cells // TILE):
             scores, where = self.scores(tile), tuple((cells[rows] % TILE).T)
             if (only is None or tile in only) and (scores[where] >= FREE).any():
-                # One stray reading does not close what many rays have cleared, but a second does.
-                old = scores[where]
-                scores[where] = np.where(old == HIGHEST, FREE, np.minimum(old, FREE - 1))
+                scores[where] = np.minimum(scores[where], FREE - 1)
                 self._pages.put((LAYER, *tile), {"scores": scores})
                 self.changed.add(tile)
 
