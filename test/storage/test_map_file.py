@@ -161,3 +161,14 @@ def test_a_version_1_file_still_loads_and_resumes():
     assert (loaded.grid().cells == 0).any()
     feed(loaded, frames(slide(3)), SCENE).finish()
     assert [id_of(loaded, box) for box in SCENE.boxes] == ids
+
+
+def test_a_version_1_file_from_stereo_keeps_its_surface_and_gains_ground(tmp_path):
+    """Release 1 saved it: eight views without depth, sliding past the boxes, in 8 cm voxels."""
+    loaded = Mapper.load(FIXTURE.with_stem("version_1_stereo"), SETTINGS)
+    assert len(loaded.anchors()) == 1918 and len(loaded.keyframes.entries) == 8
+    grid = loaded.grid()
+    assert mapping.cell_at(grid, 0.3, 0) == 0 and abs(grid.origin[2]) < 0.04
+    assert 0 not in (mapping.cell_at(grid, 1.1, -0.45), mapping.cell_at(grid, 1.1, 0.55))
+    loaded.save(tmp_path / "map.osplat")
+    assert np.array_equal(Mapper.load(tmp_path / "map.osplat", SETTINGS).grid().cells, grid.cells)
