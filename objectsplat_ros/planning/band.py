@@ -149,6 +149,7 @@ def _note_hits(
             hit = hits[rows[x, y, z]]
             fleeting = hit["views"] <= FLEETING_VIEWS
             passed = hit["last"] <= foot["passed"]
+            is_low = hit["height_m"] < low_m + TALL_VOXELS * voxel_m
             # The robot is known to be only as high as its camera, and may have gone under this.
             run_over = passed and hit["height_m"] <= ground_m + mast_m
             if scores[x, y, z] >= FREE:
@@ -159,8 +160,8 @@ def _note_hits(
                 flag |= GONE  # rays stop short of the ground, so none clears what is this low
             elif run_over and (fleeting or foot["aside"] <= CORE):
                 flag |= GONE
-            elif passed and fleeting and not from_sensor:
-                flag |= GONE  # stereo puts what moves where it never was
+            elif passed and not from_sensor and (fleeting or is_low):
+                flag |= GONE  # stereo misplaces what moves, and the foot of a ramp
             elif hit["views"] >= SOLID_VIEWS:
                 flag |= SOLID | SUSPECT
                 seen[x, y]["struck"] |= _bit(bottom + z)
