@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.atlas.tile_layer import TileLayer
 from objectsplat_ros.atlas.tiles import TILE, Tile, group_by_tile
 from objectsplat_ros.planning.cells import in_cells
 from objectsplat_ros.storage.pages import Pages
@@ -29,26 +30,14 @@ MAX_STRIDE_VOXELS = 5.0  # ground between two rows of pixels that are further ap
 MEMORY = 16.0  # keyframes' worth of weight, so that a height can change
 
 
-class Hits:
+class Hits(TileLayer):
     def __init__(self, pages: Pages, voxel_m: float, max_range_m: float) -> None:
-        self._pages, self._voxel_m, self._max_range_m = pages, voxel_m, max_range_m
-        self.changed: set[Tile] = set()  # its reader empties it
-
-    def tiles(self) -> list[Tile]:
-        return [key[1:] for key in self._pages.keys(LAYER)]
-
-    def __contains__(self, tile: Tile) -> bool:
-        return (LAYER, *tile) in self._pages
+        super().__init__(LAYER, pages)
+        self._voxel_m, self._max_range_m = voxel_m, max_range_m
 
     def tile(self, tile: Tile) -> np.ndarray:
         page = self._pages.get((LAYER, *tile))
         return np.empty(0, HIT) if page is None else page["hits"]
-
-    def drop(self, tiles: Collection[Tile]) -> None:
-        for tile in tiles:
-            if (LAYER, *tile) in self._pages:
-                self._pages.delete((LAYER, *tile))
-                self.changed.add(tile)
 
     def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> np.ndarray:
         """Returns the voxels [N, 3] in which its rays ended, and earlier ones too."""

@@ -11,6 +11,7 @@ from numba import njit
 
 from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.atlas.tile_layer import ScoreLayer
 from objectsplat_ros.atlas.tiles import TILE, Tile, tiles_in_view
 from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.fusion import transform
@@ -24,23 +25,10 @@ VOTE = 3.0  # of a keyframe at the range where voxels are just resolved; nearer 
 AGAINST = 2  # a view that shows nothing there weighs this much more
 
 
-class Hull:
+class Hull(ScoreLayer):
     def __init__(self, pages: Pages, voxel_m: float) -> None:
-        self._pages, self._voxel_m = pages, voxel_m
-        self.changed: set[Tile] = set()  # its reader empties it
-
-    def tiles(self) -> list[Tile]:
-        return [key[1:] for key in self._pages.keys(LAYER)]
-
-    def scores(self, tile: Tile) -> np.ndarray:
-        page = self._pages.get((LAYER, *tile))
-        return np.zeros((TILE,) * 3, np.int8) if page is None else page["scores"]
-
-    def drop(self, tiles: Collection[Tile]) -> None:
-        for tile in tiles:
-            if (LAYER, *tile) in self._pages:
-                self._pages.delete((LAYER, *tile))
-                self.changed.add(tile)
+        super().__init__(LAYER, pages)
+        self._voxel_m = voxel_m
 
     def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
         assert keyframe.depth_m is not None
@@ -54,7 +42,7 @@ class Hull:
         for tile in tiles_in_view(camera, pose, min(far_m, float(depth_m.max())), TILE * voxel_m):
             if only is not None and tile not in only:
                 continue
-            if keyframe.unexplained is None and (LAYER, *tile) not in self._pages:
+            if keyframe.unexplained is None and tile not in self:
                 continue
             world_from_cell[:3, 3] = (np.multiply(tile, TILE) + 0.5) * voxel_m
             scores, view = self.scores(tile), rigid.invert(pose) @ world_from_cell

@@ -12,6 +12,7 @@ from numba import njit
 
 from objectsplat_ros import rigid
 from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.atlas.tile_layer import ScoreLayer
 from objectsplat_ros.atlas.tiles import TILE, Tile, group_by_tile, tiles_in_view
 from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.fusion import transform
@@ -28,21 +29,10 @@ BLOCK = 8  # voxels, and pixels, that are skipped together where no ray reaches
 Lens = tuple[float, float, float, float]  # fx, fy, cx, cy
 
 
-class FreeSpace:
+class FreeSpace(ScoreLayer):
     def __init__(self, pages: Pages, voxel_m: float, max_range_m: float) -> None:
-        self._pages, self._voxel_m, self._max_range_m = pages, voxel_m, max_range_m
-        self.changed: set[Tile] = (
-            set()
-        )  # tiles in which a voxel changed state; its reader empties it
-
-    def tiles(self) -> list[Tile]:
-        return [key[1:] for key in self._pages.keys(LAYER)]
-
-    def drop(self, tiles: Collection[Tile]) -> None:
-        for tile in tiles:
-            if (LAYER, *tile) in self._pages:
-                self._pages.delete((LAYER, *tile))
-                self.changed.add(tile)
+        super().__init__(LAYER, pages)
+        self._voxel_m, self._max_range_m = voxel_m, max_range_m
 
     def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
         """Cast a measured keyframe's rays, through `only` those tiles if given."""
@@ -74,11 +64,6 @@ class FreeSpace:
                 scores[where] = np.minimum(scores[where], FREE - 1)
                 self._pages.put((LAYER, *tile), {"scores": scores})
                 self.changed.add(tile)
-
-    def scores(self, tile: Tile) -> np.ndarray:
-        """A tile's voxels [x, y, z]: free from FREE up, and where rays end at LOWEST."""
-        page = self._pages.get((LAYER, *tile))
-        return np.zeros((TILE,) * 3, np.int8) if page is None else page["scores"]
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """Which world points [N, 3] are in free voxels."""
