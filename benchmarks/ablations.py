@@ -16,19 +16,19 @@ import numpy as np
 import plain_2dgs
 from scene_tools import SceneFolder, print_table
 
-from objectsplat_ros.atlas.resample import make_keyframe
-from objectsplat_ros.atlas.selection import KeyframeSelector
+from objectsplat_ros.core.frames import Frame
+from objectsplat_ros.core.resample import make_keyframe
+from objectsplat_ros.core.selection import KeyframeSelector
 from objectsplat_ros.evaluation.geometry import score_mesh
 from objectsplat_ros.evaluation.hardware import hardware
 from objectsplat_ros.evaluation.truth import prepare_truth, true_view
-from objectsplat_ros.frames import Frame
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.quicksplat.gradients import shrunk
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.replay import Replay
+from objectsplat_ros.results.folder import join_chunks
 from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.splat.anchors import to_surfels
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.replay import Replay
-from objectsplat_ros.storage.results import join_chunks
 from objectsplat_ros.synthetic.flaws import degrade, perturb
 from objectsplat_ros.synthetic.sequence import generate
 

@@ -16,9 +16,9 @@ from pathlib import Path
 from scene_tools import SceneFolder, print_table
 
 from objectsplat_ros.offline import map_bag
+from objectsplat_ros.results.occupancy_files import write_grid
 from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.settings.tree import PROFILES
-from objectsplat_ros.storage.occupancy_files import write_grid
 
 FLOORS = {"depth": (0.01, 0.90, 0.95), "rgb": (0.05, 0.70, 0.95)}  # the first is an upper bound
 FIGURES = ("unsafe_m2", "lane_free", "route_open")

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Frame
 from objectsplat_ros.device import choose_device
-from objectsplat_ros.frames import Frame
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.objectgs.segmenter import Segmenter
 from objectsplat_ros.settings.tree import Settings

@@ -22,12 +22,12 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
+from objectsplat_ros.core.snapshot import CLOUD, Chunk
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.survey import survey
+from objectsplat_ros.results import ply
+from objectsplat_ros.results.folder import join_chunks
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.snapshot import CLOUD, Chunk
-from objectsplat_ros.storage import ply
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.results import join_chunks
-from objectsplat_ros.storage.survey import survey
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from support.launching import launch

@@ -11,7 +11,7 @@ import sys
 import numpy as np
 from scene_tools import print_table
 
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.core.frames import Frame
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.synthetic import materials

@@ -17,19 +17,19 @@ import numpy as np
 import torch
 from scene_tools import print_table
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Masks
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.evaluation.comparison import Options, Run, compare
 from objectsplat_ros.evaluation.metrics import text_table
-from objectsplat_ros.frames import Masks
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.surfel_store import AnchorStore
 from objectsplat_ros.objectgs.labeller import Labeller
 from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.settings.objects import ObjectSettings
 from objectsplat_ros.splat.anchors import seed
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.records import POINT
-from objectsplat_ros.storage.pages import Pages
 
 VARIANTS = {
     "majority": {"objects.voting": "majority"},

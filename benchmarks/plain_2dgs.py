@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from scipy.spatial import cKDTree
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
+from objectsplat_ros.depth.matching import grey_of
+from objectsplat_ros.depth.tracks import CornerTracker
 from objectsplat_ros.splat import losses
 from objectsplat_ros.splat.anchors import facing
 from objectsplat_ros.splat.rasterizer import render, solid_depth
 from objectsplat_ros.splat.surfels import Surfels
 from objectsplat_ros.splat.views import View
-from objectsplat_ros.stereo.matching import grey_of
-from objectsplat_ros.stereo.tracks import Tracker
 
 RATES = (1e-3, 1e-3, 5e-3, 0.05, 2.5e-3)  # position, rotation, log scale, opacity logit, colour
 ROUNDS, GROWTH = 8, 0.3  # densifications in the first half of a run, and the share that each adds
@@ -20,7 +20,7 @@ SPLIT_FROM_M, MIN_OPACITY = 0.03, 0.05
 
 def sparse_surfels(keyframes, device):
     """A faint surfel on each corner that triangulates, as wide as the gap to its neighbours."""
-    tracker, tracks = Tracker(), {}
+    tracker, tracks = CornerTracker(), {}
     for keyframe in keyframes:
         camera, pose = keyframe.camera, keyframe.world_from_camera
         corners = tracker.track(camera, grey_of(keyframe), keyframe.usable, pose)

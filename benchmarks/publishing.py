@@ -12,8 +12,8 @@ import psutil
 from objectsplat_ros.msg import MeshChunks
 from visualization_msgs.msg import MarkerArray
 
+from objectsplat_ros.core.snapshot import CLOUD, Chunk, Mesh, Snapshot
 from objectsplat_ros.ros.outputs import Outputs
-from objectsplat_ros.snapshot import CLOUD, Chunk, Mesh, Snapshot
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from support.peer import LATCHED, Peer

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 import torch
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat.comparison import CAMERA_FROM_WORLD, Rasterizer, room_surfels
 from objectsplat_ros.splat.rasterizer import render
 from objectsplat_ros.splat.reference import render_dense

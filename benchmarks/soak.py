@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from objectsplat_ros.atlas.tiles import TILE
-from objectsplat_ros.camera import Pinhole
-from objectsplat_ros.frames import Frame, Masks
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Frame, Masks
+from objectsplat_ros.core.tiles import TILE
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.splat.records import cell_keys

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from objectsplat_ros import rigid
 from objectsplat_ros.calibration.check import KeyframeCheck
 from objectsplat_ros.calibration.consistency import WINDOW
 from objectsplat_ros.calibration.map_fit import MapFit
 from objectsplat_ros.calibration.shot import Jump, Shot
 from objectsplat_ros.calibration.up import UpCheck
-from objectsplat_ros.frames import Frame, Route
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Frame, Route
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.sensors.messages import Unusable
 from objectsplat_ros.sensors.poses import is_odometry

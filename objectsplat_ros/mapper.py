@@ -16,22 +16,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from objectsplat_ros.atlas import saving
-from objectsplat_ros.atlas.atlas import Atlas
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.atlas.mask_queue import MaskQueue
+from objectsplat_ros import saving
 from objectsplat_ros.atlas.rebuild import rebuild_nearest
-from objectsplat_ros.atlas.region import Region
-from objectsplat_ros.atlas.rehearsal import rehearsal_frames
+from objectsplat_ros.core.frames import Frame, MaskRequest, Masks, Route
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.depth.refiner import DepthRefiner
+from objectsplat_ros.depth.stereo import Stereo
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Frame, MaskRequest, Masks, Route
+from objectsplat_ros.objectgs.mask_queue import MaskQueue
 from objectsplat_ros.planning.track import Odometer
 from objectsplat_ros.quicksplat.loop import QuickSplat
+from objectsplat_ros.quicksplat.update import Region
+from objectsplat_ros.rehearsal import rehearsal_frames
+from objectsplat_ros.scene_map import Atlas
 from objectsplat_ros.settings.extent import check_extent
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.stereo.doubt import Doubt
-from objectsplat_ros.stereo.window import Stereo
 from objectsplat_ros.weights import load_weights
 
 
@@ -41,7 +41,7 @@ class Mapper(Atlas):
         self._quicksplat = QuickSplat(
             settings.splat, settings.map.voxel_m, self.device, settings.weights
         )
-        doubt = load_weights(Doubt(), "doubt", settings.weights)
+        doubt = load_weights(DepthRefiner(), "doubt", settings.weights)
         self._stereo = Stereo(settings.stereo, doubt, self.device)
         self._masks, self._odometer = MaskQueue(), Odometer()
         self._seconds: defaultdict[str, float] = defaultdict(float)

@@ -9,18 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from objectsplat_ros.atlas.selection import KeyframeSelector
+from objectsplat_ros.core.frames import Frame, Masks, Route
+from objectsplat_ros.core.selection import KeyframeSelector
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Frame, Masks, Route
 from objectsplat_ros.intake import Intake
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.progress import Progress, say
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.replay import Replay
 from objectsplat_ros.sensors.assembler import Job
 from objectsplat_ros.settings.load import flatten
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.replay import Replay
 
 KeyframeHook = Callable[[Mapper, Frame], None]
 HoldOut = Callable[[Frame], bool]

@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING
 
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.storage.autosave import Autosave
+from objectsplat_ros.results.autosave import Autosave
 
 if TYPE_CHECKING:
     from objectsplat_ros.mapper import Mapper

@@ -10,8 +10,8 @@ from objectsplat_ros.settings.load import find
 from objectsplat_ros.settings.tree import Settings
 
 if TYPE_CHECKING:
+    from objectsplat_ros.core.snapshot import MapObject
     from objectsplat_ros.mapper import Mapper
-    from objectsplat_ros.snapshot import MapObject
 
 _ROBOT_FLAGS = {
     "radius": "planning.radius_m",
@@ -34,7 +34,7 @@ def add_robot_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def map_path(args: argparse.Namespace) -> Path:
-    from objectsplat_ros.storage.results import MAP_FILE
+    from objectsplat_ros.results.folder import MAP_FILE
 
     return args.result / MAP_FILE if args.result.is_dir() else args.result
 
@@ -45,7 +45,7 @@ def open_result(args: argparse.Namespace) -> "Mapper":
 
 def open_for_robot(args: argparse.Namespace) -> "Mapper":
     """For the robot in the result's report, as changed by the settings and the robot's flags."""
-    from objectsplat_ros.storage.reports import read_report, robot_of
+    from objectsplat_ros.results.reports import read_report, robot_of
 
     given = {name: getattr(args, flag) for flag, name in _ROBOT_FLAGS.items()}
     flags = {name: value for name, value in given.items() if value is not None}

@@ -4,13 +4,13 @@ import sys
 
 import numpy as np
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore
-from objectsplat_ros.atlas.atlas import Atlas
-from objectsplat_ros.atlas.keyframe_store import Entry
-from objectsplat_ros.atlas.region import Region
-from objectsplat_ros.atlas.tiles import TILE, Tile, as_tiles
+from objectsplat_ros.core.tiles import TILE, Tile, as_tiles
+from objectsplat_ros.map.keyframe_store import Entry
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.surfel_store import AnchorStore
 from objectsplat_ros.quicksplat.loop import QuickSplat
-from objectsplat_ros.storage.pages import Pages
+from objectsplat_ros.quicksplat.update import Region
+from objectsplat_ros.scene_map import Atlas
 
 AREA_TILES = 8  # how far one rebuild reaches, so that mapping goes on between the parts of a loop
 GROUP = 10  # keyframes that are solved together

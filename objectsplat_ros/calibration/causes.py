@@ -12,7 +12,7 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.spatial.transform import Rotation
 
 from objectsplat_ros.calibration.steps import CLEAR_DEG, SAMPLE, Steps, clearly_worse, typical_deg
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.sensors.poses import BODY_FROM_OPTICAL
 from objectsplat_ros.settings.input import InputSettings
 

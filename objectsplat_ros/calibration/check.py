@@ -8,7 +8,7 @@ import time
 from objectsplat_ros.calibration.consistency import Consistency
 from objectsplat_ros.calibration.jumps import JumpFilter
 from objectsplat_ros.calibration.shot import Shot
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.core.frames import Frame
 from objectsplat_ros.sensors.health import Health
 from objectsplat_ros.sensors.messages import Unusable
 from objectsplat_ros.settings.tree import Settings

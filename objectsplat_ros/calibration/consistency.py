@@ -15,7 +15,7 @@ from objectsplat_ros.calibration.causes import (
     out_of_range,
 )
 from objectsplat_ros.calibration.jumps import Drop
-from objectsplat_ros.calibration.pair import Verdict
+from objectsplat_ros.calibration.pair import Agreement
 from objectsplat_ros.calibration.shot import Jump, Shot
 from objectsplat_ros.calibration.steps import CLEAR_DEG, SPAN, Spans, Step, Steps, clearly_worse
 from objectsplat_ros.sensors.messages import Unusable
@@ -40,7 +40,7 @@ class Consistency:
         self._steps: deque[Step] = deque(maxlen=WINDOW)
         self._past: list[Step] = []  # of keyframes that have passed, thinned as they add up
         self._spans = Spans()
-        self._verdicts: deque[Verdict] = deque(maxlen=RECENT)
+        self._verdicts: deque[Agreement] = deque(maxlen=RECENT)
         self._seen = self._undiagnosed = self._surging = 0
 
     def add(self, shot: Shot) -> list[Shot]:
@@ -50,7 +50,7 @@ class Consistency:
         if step := self._spans.step_to(shot):
             self._surging = self._surging + 1 if self._surges(step) else 0
             self._steps.append(step)
-        if shot.step and shot.step.verdict is not Verdict.UNKNOWN:
+        if shot.step and shot.step.verdict is not Agreement.UNKNOWN:
             self._verdicts.append(shot.step.verdict)
         self._last = shot
         self.held.append(shot)
@@ -58,7 +58,7 @@ class Consistency:
         self._undiagnosed += 1
         if self._seen < OPENING:
             return []
-        doubted = shot.step is not None and shot.step.verdict is Verdict.DISAGREES
+        doubted = shot.step is not None and shot.step.verdict is Agreement.DISAGREES
         urgent = not self.fault and (doubted or SPAN < self._surging <= RECENT)
         period = PERIOD if self.fault or self._suspicion or self._seen < WINDOW else WINDOW
         if self._seen == OPENING or self._undiagnosed >= period or urgent:
@@ -134,7 +134,7 @@ class Consistency:
             if fault := diagnose(self._stacked(newest), self._settings.input):
                 self._steps = deque(newest, maxlen=WINDOW)
         self.fault = fault or self.fault
-        against = self._verdicts.count(Verdict.DISAGREES)
+        against = self._verdicts.count(Agreement.DISAGREES)
         if against >= max(WITNESSES, 2 / 3 * len(self._verdicts)):
             self.fault = self.fault or UNEXPLAINED
         if self.fault and self._is_frozen():
@@ -148,7 +148,7 @@ class Consistency:
     def _is_over(self, cause: Cause) -> bool:
         """A step that would look the same either way, such as a straight one, proves nothing."""
         if cause.errors_deg is None:
-            return Verdict.DISAGREES not in self._verdicts and not self._is_frozen()
+            return Agreement.DISAGREES not in self._verdicts and not self._is_frozen()
         if not self._steps:
             return False
         steps = self._stacked(list(self._steps)[-PERIOD:])
@@ -156,7 +156,7 @@ class Consistency:
         refuted = clearly_worse(corrected, steps.as_given)
         recent = list(self._verdicts)[-WITNESSES:]
         upheld = clearly_worse(steps.as_given, corrected)[-WITNESSES:].any()
-        return refuted.sum() >= WITNESSES and not upheld and Verdict.DISAGREES not in recent
+        return refuted.sum() >= WITNESSES and not upheld and Agreement.DISAGREES not in recent
 
     def _refuse(self, count: int) -> None:
         assert self.fault is not None

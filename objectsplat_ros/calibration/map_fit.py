@@ -4,16 +4,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.atlas import Atlas
-from objectsplat_ros.atlas.keyframe_store import Entry
-from objectsplat_ros.atlas.placement import LEVER_VOXELS
-from objectsplat_ros.atlas.poses import gap_m
 from objectsplat_ros.calibration.jumps import Drop
 from objectsplat_ros.calibration.odometry import offset_m
-from objectsplat_ros.calibration.pair import MIN_OVERLAP, Matches, Verdict, on_and_before
+from objectsplat_ros.calibration.pair import MIN_OVERLAP, Agreement, Matches, on_and_before
 from objectsplat_ros.calibration.shot import Shot
 from objectsplat_ros.calibration.view import View
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.poses import gap_m
+from objectsplat_ros.map.keyframe_store import Entry
+from objectsplat_ros.map.placement import LEVER_VOXELS
+from objectsplat_ros.scene_map import Atlas
 from objectsplat_ros.sensors.messages import Unusable
 
 NEAREST, FURTHER = 3, 3  # old keyframes that each new one is compared with
@@ -68,8 +68,8 @@ class MapFit:
         while self.held and self._required and not self._placed_alike(self.held[0], shot):
             self._refuse(1)
         self.held.append(shot)
-        self.fits = verdict is Verdict.AGREES
-        if verdict is Verdict.DISAGREES:
+        self.fits = verdict is Agreement.AGREES
+        if verdict is Agreement.DISAGREES:
             self._contradicted = True
             self._refuse(len(self.held))
         if self.fits or self.is_new_ground:
@@ -96,7 +96,7 @@ class MapFit:
         as_then = earlier.frame.map_from_odom @ shot.frame.odom_from_camera
         return bool(gap_m(as_then, shot.frame.map_from_camera, 2 * self._slack_m) < self._slack_m)
 
-    def _judge(self, shot: Shot) -> Verdict:
+    def _judge(self, shot: Shot) -> Agreement:
         # Corners look alike only at one scale, and the map may hold smaller images.
         frame, stored = shot.frame, self._old[-1].camera
         area = stored.width * stored.height
@@ -118,15 +118,15 @@ class MapFit:
             if off_m is None:
                 unfamiliar |= gaps[index] < SAME_VIEW
             elif off_m < self._slack_m:
-                return Verdict.AGREES
+                return Agreement.AGREES
             else:
                 against |= gaps[index] < SHARED_VIEW or len(matches) >= SAME_PICTURE
         if against:
-            return Verdict.DISAGREES
+            return Agreement.DISAGREES
         # Depth alone proves no fit, as one stretch of a corridor has the shape of the next.
         on, seen_through = self._by_depth(view, frame.map_from_camera)
         self._unfamiliar += unfamiliar and on < 2 / 3
-        return Verdict.DISAGREES if seen_through > 1 / 3 else Verdict.UNKNOWN
+        return Agreement.DISAGREES if seen_through > 1 / 3 else Agreement.UNKNOWN
 
     def _by_depth(self, view: View, map_from_camera: np.ndarray) -> tuple[float, float]:
         """The shares of the map's surface in view that depth finds, and that it sees through."""

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from objectsplat_ros import rigid
 from objectsplat_ros.calibration.pair import MIN_MATCHES, Matches
+from objectsplat_ros.core import rigid
 
 
 def measured_motion(matches: Matches, focal_px: float) -> np.ndarray | None:

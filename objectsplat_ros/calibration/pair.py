@@ -6,8 +6,8 @@ from enum import Enum
 import cv2
 import numpy as np
 
-from objectsplat_ros import rigid
 from objectsplat_ros.calibration.view import View, match
+from objectsplat_ros.core import rigid
 
 MIN_MATCHES = 12
 MIN_COHERENT = 20  # matches that fit one motion, before they may speak against a pose
@@ -21,7 +21,7 @@ DEPTH_SHARE = 0.08
 STILL = 0.01  # in metres and radians
 
 
-class Verdict(Enum):
+class Agreement(Enum):
     AGREES = "agrees"
     PLAUSIBLE = "plausible"  # by depth alone, which a slide along a wall would pass too
     UNKNOWN = "unknown"
@@ -87,7 +87,7 @@ class Matches:
 class Pair:
     second_from_first: np.ndarray
     matches: Matches
-    verdict: Verdict
+    verdict: Agreement
 
     @property
     def is_measured(self) -> bool:
@@ -106,7 +106,7 @@ class Pair:
     @property
     def explains_flow(self) -> bool:
         """A small flow is within the tolerance of any motion, so this asks for more."""
-        if self.verdict is not Verdict.AGREES:
+        if self.verdict is not Agreement.AGREES:
             return False
         errors_deg = self.matches.errors_deg(self.second_from_first)
         return bool(2 * np.median(errors_deg) < np.median(self.matches.flow_deg()))
@@ -115,36 +115,36 @@ class Pair:
 def compare(first: View, second: View, second_from_first: np.ndarray) -> Pair:
     matches = Matches.between(first, second)
     verdict = _by_corners(matches, second_from_first, first.camera.fx)
-    if verdict is Verdict.UNKNOWN:
+    if verdict is Agreement.UNKNOWN:
         verdict = _by_depth(first, second, second_from_first)
         # Before a camera that stands still, depth changes as people come and go.
-        if verdict is Verdict.DISAGREES and np.abs(second_from_first - np.eye(4)).max() < STILL:
-            verdict = Verdict.UNKNOWN
+        if verdict is Agreement.DISAGREES and np.abs(second_from_first - np.eye(4)).max() < STILL:
+            verdict = Agreement.UNKNOWN
     return Pair(second_from_first, matches, verdict)
 
 
-def _by_corners(matches: Matches, motion: np.ndarray, focal_px: float) -> Verdict:
+def _by_corners(matches: Matches, motion: np.ndarray, focal_px: float) -> Agreement:
     """Something that moves, or a repeating carpet, may hold most matches: a third is enough."""
     if len(matches) < MIN_MATCHES:
-        return Verdict.UNKNOWN
+        return Agreement.UNKNOWN
     tolerance_deg = TOLERANCE_DEG + MOTION_SHARE * np.median(matches.flow_deg())
     fitting = int((matches.errors_deg(motion) < tolerance_deg).sum())
     if fitting >= max(MIN_MATCHES, len(matches) / 3):
-        return Verdict.AGREES
+        return Agreement.AGREES
     if fitting < len(matches) / 6 and matches.coherent(focal_px):
-        return Verdict.DISAGREES
-    return Verdict.UNKNOWN
+        return Agreement.DISAGREES
+    return Agreement.UNKNOWN
 
 
-def _by_depth(first: View, second: View, second_from_first: np.ndarray) -> Verdict:
+def _by_depth(first: View, second: View, second_from_first: np.ndarray) -> Agreement:
     """Surface may be hidden from the other view, but must not be where that saw empty space."""
     if first.depth_m is None or second.depth_m is None:
-        return Verdict.UNKNOWN
+        return Agreement.UNKNOWN
     on, through = _lands(first, second, second_from_first)
     _, through_back = _lands(second, first, rigid.invert(second_from_first))
     if max(through, through_back) > 1 / 3:
-        return Verdict.DISAGREES
-    return Verdict.PLAUSIBLE if on > 2 / 3 else Verdict.UNKNOWN
+        return Agreement.DISAGREES
+    return Agreement.PLAUSIBLE if on > 2 / 3 else Agreement.UNKNOWN
 
 
 def _lands(source: View, target: View, target_from_source: np.ndarray) -> tuple[float, float]:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from objectsplat_ros import rigid
 from objectsplat_ros.calibration.pair import Pair, compare
 from objectsplat_ros.calibration.view import View
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Frame
 
 
 @dataclass(frozen=True)

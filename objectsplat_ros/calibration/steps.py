@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from objectsplat_ros.calibration.pair import MIN_MATCHES, Matches, Verdict
+from objectsplat_ros.calibration.pair import MIN_MATCHES, Agreement, Matches
 from objectsplat_ros.calibration.shot import Shot
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.sensors.messages import SECOND_NS
 
 SPAN = 3  # keyframes
@@ -59,7 +59,7 @@ class Spans:
         earlier, step = self._earlier, None
         if shot.step and earlier:
             # One bad pose is not to spoil several steps.
-            unbroken = shot.step.verdict is not Verdict.DISAGREES and not shot.jump
+            unbroken = shot.step.verdict is not Agreement.DISAGREES and not shot.jump
             if unbroken and len(shot.after(earlier[0]).matches) >= SAMPLE:
                 step = Step.between(earlier[0], shot)
             elif len(shot.step.matches) >= MIN_MATCHES:

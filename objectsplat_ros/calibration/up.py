@@ -9,7 +9,7 @@ from collections import deque
 
 import numpy as np
 
-from objectsplat_ros.calibration.pair import Verdict
+from objectsplat_ros.calibration.pair import Agreement
 from objectsplat_ros.calibration.shot import Shot
 from objectsplat_ros.calibration.view import View
 
@@ -44,7 +44,7 @@ class UpCheck:
         if (depth_m := shot.view.depth_m) is not None and depth_m.any():
             self._normals.append(flat_normals(shot.view, NORMALS) @ pose[:3, :3].T)
             self._ranges_m.append(float(np.median(depth_m[depth_m > 0])))
-        elif shot.step and shot.step.verdict is Verdict.AGREES:
+        elif shot.step and shot.step.verdict is Agreement.AGREES:
             self._ranges_m.append(1 / max(shot.step.nearness, 1e-3))
         self._seen += 1
         if self._seen <= PERIOD or self._seen % PERIOD == 0:

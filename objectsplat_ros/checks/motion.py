@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from objectsplat_ros import rigid
 from objectsplat_ros.calibration.check import KeyframeCheck
-from objectsplat_ros.calibration.pair import Verdict
+from objectsplat_ros.calibration.pair import Agreement
 from objectsplat_ros.calibration.shot import Jump, Shot
 from objectsplat_ros.calibration.steps import CLEAR_DEG, Spans, Step, Steps, clearly_worse
 from objectsplat_ros.calibration.up import UpCheck
 from objectsplat_ros.checks.finding import Finding
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Frame
 from objectsplat_ros.settings.tree import Settings
 
 MIN_PARALLAX_DEG = 0.3
@@ -30,7 +30,7 @@ class Motion:
         self._with_depth = 0
         self._steps: list[Step] = []
         self._jumps: list[Jump] = []
-        self._verdicts: Counter[Verdict] = Counter()
+        self._verdicts: Counter[Agreement] = Counter()
         self._strides_m: list[float] = []
         self._errors_deg: list[float] = []
         self._parallaxes_deg: list[float] = []
@@ -57,7 +57,7 @@ class Motion:
             self._steps += filter(None, [self._spans.step_to(shot)])
             if pair := shot.step:
                 self._verdicts[pair.verdict] += 1
-                if pair.verdict is Verdict.AGREES:
+                if pair.verdict is Agreement.AGREES:
                     # Without depth, whose noise is not the poses' fault.
                     matches = replace(pair.matches, depth_m=np.zeros(len(pair.matches)))
                     motion = pair.second_from_first
@@ -115,7 +115,7 @@ class Motion:
         yield line("timing", offsets, "the stamps", "changes of speed")
 
     def _poses(self) -> Finding:
-        by_features, by_depth = (self._verdicts[v] for v in (Verdict.AGREES, Verdict.PLAUSIBLE))
+        by_features, by_depth = (self._verdicts[v] for v in (Agreement.AGREES, Agreement.PLAUSIBLE))
         text = f"Of {self._verdicts.total()} steps, {by_features} agree by features"
         if self._errors_deg:
             text += f" (to {np.median(self._errors_deg):.2f} degrees)"

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from objectsplat_ros.atlas.selection import KeyframeSelector
 from objectsplat_ros.checks.finding import Finding
 from objectsplat_ros.checks.motion import Motion
+from objectsplat_ros.core.frames import Frame
+from objectsplat_ros.core.selection import KeyframeSelector
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.replay import Replay
 from objectsplat_ros.sensors.messages import SECOND_NS, stamp_ns
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.replay import Replay
 
 MAX_KEYFRAMES = 300
 CLOCK_SAMPLES = 50

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.objectgs.sam import GRID_PX, Sam
 from objectsplat_ros.objectgs.siglip import ImageTower, TextTower

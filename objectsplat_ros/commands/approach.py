@@ -31,9 +31,9 @@ def run(args: argparse.Namespace) -> None:
 
     import numpy as np
 
-    from objectsplat_ros import rigid
+    from objectsplat_ros.core import rigid
     from objectsplat_ros.planning.approach import approach
-    from objectsplat_ros.storage.results import describe_object
+    from objectsplat_ros.results.folder import describe_object
 
     mapper = open_for_robot(args)
     found, goals = approach(mapper, " ".join(args.text) if args.text else args.id, args.start)

@@ -50,9 +50,9 @@ def _refuse(args: argparse.Namespace, names: tuple[str, ...], kind: str) -> None
 
 
 def run(args: argparse.Namespace) -> None:
-    from objectsplat_ros.storage.colmap import find_model, read_colmap
-    from objectsplat_ros.storage.sequence import write_sequence
-    from objectsplat_ros.storage.tum import read_tum
+    from objectsplat_ros.recordings.colmap import find_model, read_colmap
+    from objectsplat_ros.recordings.sequence import write_sequence
+    from objectsplat_ros.recordings.tum import read_tum
 
     if (args.source / "rgb.txt").is_file():
         _refuse(args, ("images", "scale", "keep_axes", "rate"), "a TUM sequence")

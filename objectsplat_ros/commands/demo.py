@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     settings = settings_from(args, {"input.use_depth": args.depth})
 
-    from objectsplat_ros.storage.results import MAP_FILE, join_chunks, prepare_folder, write_results
+    from objectsplat_ros.results.folder import MAP_FILE, join_chunks, prepare_folder, write_results
 
     prepare_folder(args.out)
     if not (args.out / BAG).exists():

@@ -37,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
     if not args.remove and not args.recolor:
         raise UserError("There is no edit to make. Give --remove or --recolor.")
 
-    from objectsplat_ros.storage.reports import read_report, with_robot
-    from objectsplat_ros.storage.results import prepare_folder, write_results
+    from objectsplat_ros.results.folder import prepare_folder, write_results
+    from objectsplat_ros.results.reports import read_report, with_robot
 
     mapper = open_for_robot(args)
     for object_id, *rgb in args.recolor:

@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from objectsplat_ros.storage import ply
-    from objectsplat_ros.storage.results import describe_object, join_chunks
+    from objectsplat_ros.results import ply
+    from objectsplat_ros.results.folder import describe_object, join_chunks
 
     mapper = open_result(args)
     if args.text is not None:

@@ -26,11 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from objectsplat_ros.storage.occupancy_files import write_grid
-    from objectsplat_ros.storage.ownership import check_replaceable
-    from objectsplat_ros.storage.reports import read_report, with_robot
-    from objectsplat_ros.storage.results import MAP_FILE, REPORT
-    from objectsplat_ros.storage.scratch import scratch_folder
+    from objectsplat_ros.core.scratch import scratch_folder
+    from objectsplat_ros.results.folder import MAP_FILE, REPORT
+    from objectsplat_ros.results.occupancy_files import write_grid
+    from objectsplat_ros.results.ownership import check_replaceable
+    from objectsplat_ros.results.reports import read_report, with_robot
 
     source, there, names = map_path(args), args.out / MAP_FILE, ["map.yaml", "map.pgm"]
     if args.out.is_file():

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
         implied |= {"objects.enabled": False, "input.masks_topic": ""}
     settings = settings_from(args, implied)
 
-    from objectsplat_ros.storage.results import prepare_folder, write_results
+    from objectsplat_ros.results.folder import prepare_folder, write_results
 
     prepare_folder(args.out)
 

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from objectsplat_ros.storage.results import describe_object
+    from objectsplat_ros.results.folder import describe_object
 
     mapper, text = open_result(args), " ".join(args.text)
     objects = {found.id: describe_object(found) for found in mapper.objects()}

@@ -14,7 +14,7 @@ from objectsplat_ros.saved import add_result_arguments, objects_by_id, open_resu
 if TYPE_CHECKING:
     import numpy as np
 
-    from objectsplat_ros.camera import Pinhole
+    from objectsplat_ros.core.camera import Pinhole
 
 MAX_PIXELS = 1920 * 1080
 _DEFAULT_CAMERA = [640, 480, 500, 500, 319.5, 239.5]
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> None:
 def _camera(values: list[float]) -> "Pinhole":
     import numpy as np
 
-    from objectsplat_ros.camera import Pinhole
+    from objectsplat_ros.core.camera import Pinhole
 
     width, height, *lens = values
     if not np.isfinite(values).all() or min(values[:4]) < 1 or width * height > MAX_PIXELS:
@@ -94,7 +94,7 @@ def _camera(values: list[float]) -> "Pinhole":
 def _pose(args: argparse.Namespace) -> "np.ndarray":
     import numpy as np
 
-    from objectsplat_ros import rigid
+    from objectsplat_ros.core import rigid
 
     values = np.array(args.pose or args.look)
     forward = values[3:] if args.pose else values[3:] - values[:3]

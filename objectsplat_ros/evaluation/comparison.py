@@ -23,10 +23,10 @@ from objectsplat_ros.evaluation.scene import pack_scene
 from objectsplat_ros.evaluation.trial import map_apart, read_states
 from objectsplat_ros.evaluation.truth import Truth
 from objectsplat_ros.evaluation.views import compare_views
+from objectsplat_ros.results.folder import prepare_folder
 from objectsplat_ros.settings.load import find
 from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.storage.results import prepare_folder
 
 # Shared among the runs, which keeps the page to about 10 MB.
 PAGE_TRIANGLES, PAGE_STRIPS, RUN_STRIPS = 480_000, 24, 4

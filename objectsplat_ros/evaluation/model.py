@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.storage.ply_reader import read_ply
+from objectsplat_ros.results.ply_reader import read_ply
 from objectsplat_ros.synthetic.caster import RayCaster
 
 LABEL_NAMES = ("label", "instance", "instance_id", "object_id", "objectid")

@@ -10,19 +10,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.poses import along_route
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Frame, Masks, Route
+from objectsplat_ros.core.poses import along_route
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.evaluation.truth import TrueView, judged_pixels, true_view
-from objectsplat_ros.frames import Frame, Masks, Route
+from objectsplat_ros.recordings.bags import Bag, absolute
+from objectsplat_ros.recordings.replay import Replay
+from objectsplat_ros.recordings.survey import Survey, survey
 from objectsplat_ros.sensors.messages import SECOND_NS, stamp_ns
 from objectsplat_ros.sensors.registration import resize_nearest
 from objectsplat_ros.sensors.topics import IMAGES, base_topic, topics_of
 from objectsplat_ros.settings.input import InputSettings
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.storage.bags import Bag, absolute
-from objectsplat_ros.storage.replay import Replay
-from objectsplat_ros.storage.survey import Survey, survey
 
 PHOTO_PIXELS = 640 * 480
 _INSTANCES = re.compile("instance|panoptic", re.IGNORECASE)

@@ -8,7 +8,7 @@ from typing import Any
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.evaluation.grid_safety import SavedGrid, read_grid
 from objectsplat_ros.evaluation.model import Model, read_model
-from objectsplat_ros.storage.results import MAP_FILE
+from objectsplat_ros.results.folder import MAP_FILE
 
 COSTS = ("seconds", "cpu_seconds", "latency_median_s", "latency_p95_s", "peak_memory_mb")
 

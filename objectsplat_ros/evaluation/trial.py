@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from objectsplat_ros.core.frames import Frame
+from objectsplat_ros.core.snapshot import Chunk, ChunkKey, Mesh
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.evaluation.latency import Latency
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.results.folder import join_chunks, write_results
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.snapshot import Chunk, ChunkKey, Mesh
-from objectsplat_ros.storage.results import join_chunks, write_results
 
 if TYPE_CHECKING:
     from objectsplat_ros.mapper import Mapper

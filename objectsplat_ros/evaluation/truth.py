@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.evaluation.linking import link_segments
 from objectsplat_ros.evaluation.thinning import Thinner
 from objectsplat_ros.sensors.registration import resize_nearest

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from objectsplat_ros.frames import Masks
+from objectsplat_ros.core.frames import Masks
 
 _VIEWS = 3
 _MIN_SHARE = 0.002  # of the image; a smaller crop is too blurred to name

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from objectsplat_ros.frames import WHOLE_VIEW, Window
-from objectsplat_ros.objectgs.sighting import Sighting
+from objectsplat_ros.core.frames import WHOLE_VIEW, Window
+from objectsplat_ros.objectgs.visibility import Sighting
 
 _MIN_GAIN = 0.25  # of what the whole view would give if nothing in it were known
 _CLOSE_UP_WORTH = 0.6  # it cuts objects off, and so tells less about what is one thing

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore
-from objectsplat_ros.atlas.tiles import Tile
+from objectsplat_ros.core.tiles import Tile
+from objectsplat_ros.map.surfel_store import AnchorStore
 from objectsplat_ros.objectgs import shapes
 
 

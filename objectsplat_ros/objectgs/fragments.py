@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore
+from objectsplat_ros.map.surfel_store import AnchorStore
 from objectsplat_ros.objectgs.association import commonest
 from objectsplat_ros.objectgs.catalog import Catalog
 

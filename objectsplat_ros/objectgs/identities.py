@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from objectsplat_ros.snapshot import IdChange
+from objectsplat_ros.core.snapshot import IdChange
 
 _REMEMBERED_KEYFRAMES = 128
 _MIN_JOINED_VIEWS = 2  # one frame's mask is never enough to merge

@@ -6,22 +6,22 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore, select
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.atlas.tiles import Tile
-from objectsplat_ros.frames import WHOLE_VIEW, MaskRequest, Masks, Window
+from objectsplat_ros.core.frames import WHOLE_VIEW, MaskRequest, Masks, Window
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.snapshot import IdChange
+from objectsplat_ros.core.tiles import Tile
+from objectsplat_ros.map.surfel_store import AnchorStore, select
 from objectsplat_ros.objectgs import attention, fragments, room_masks, structure, voting
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
 from objectsplat_ros.objectgs.association import MIN_ANCHORS
 from objectsplat_ros.objectgs.catalog import Catalog
 from objectsplat_ros.objectgs.listing import Listing
 from objectsplat_ros.objectgs.naming import Namer
-from objectsplat_ros.objectgs.sighting import Sighting, resize_ids, sight
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
-from objectsplat_ros.objectgs.tracker import Tracker
+from objectsplat_ros.objectgs.tracker import IdTracker
+from objectsplat_ros.objectgs.visibility import Sighting, resize_ids, sight
 from objectsplat_ros.objectgs.vocabulary import Vocabulary
 from objectsplat_ros.settings.objects import ObjectSettings
-from objectsplat_ros.snapshot import IdChange
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.refine import refine
 
@@ -38,7 +38,7 @@ class Labeller:
     ) -> None:
         self._settings, self._store, self._voxel_m, self._device = settings, store, voxel_m, device
         self._catalog, self._appearances = Catalog(store, voxel_m), Appearances()
-        self._tracker = Tracker(store, self._catalog, self._appearances, settings.voting)
+        self._tracker = IdTracker(store, self._catalog, self._appearances, settings.voting)
         self._identities = self._tracker.identities
         self.namer = Namer(Vocabulary(settings), self._appearances)
         self.listing = Listing(self._catalog, self._appearances, self.namer)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from objectsplat_ros.core.snapshot import MapObject
 from objectsplat_ros.objectgs.appearance import Appearances
 from objectsplat_ros.objectgs.catalog import Catalog
 from objectsplat_ros.objectgs.naming import Namer
-from objectsplat_ros.snapshot import MapObject
 
 
 class Listing:

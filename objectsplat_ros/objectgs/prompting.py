@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from objectsplat_ros.objectgs.sam import GRID_PX, Sam
-from objectsplat_ros.objectgs.sighting import resize_ids
+from objectsplat_ros.objectgs.visibility import resize_ids
 
 _BATCH = 4
 _MIN_SHARE = 4 / GRID_PX**2

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from objectsplat_ros.objectgs.groups import components
-from objectsplat_ros.objectgs.sighting import Sighting
 from objectsplat_ros.objectgs.structure import MIN_AREA_M2, Plane
+from objectsplat_ros.objectgs.visibility import Sighting
 
 _FLAT_SHARE = 0.7
 _ENCLOSED_SHARE = 0.8  # of its outline; a picture or a rug has its plane all round it

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from objectsplat_ros.frames import MaskRequest, Masks, Window
+from objectsplat_ros.core.frames import MaskRequest, Masks, Window
 from objectsplat_ros.objectgs.appearance import view_qualities
 from objectsplat_ros.objectgs.association import Overlap
 from objectsplat_ros.objectgs.attention import pixels_of
 from objectsplat_ros.objectgs.prompting import segment_image
 from objectsplat_ros.objectgs.sam import Sam
-from objectsplat_ros.objectgs.sighting import resize_ids
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
+from objectsplat_ros.objectgs.visibility import resize_ids
 from objectsplat_ros.settings.objects import ObjectSettings
 
 

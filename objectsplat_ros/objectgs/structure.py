@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.objectgs.association import commonest
-from objectsplat_ros.objectgs.sighting import Sighting
+from objectsplat_ros.objectgs.visibility import Sighting
 
 MIN_AREA_M2 = 0.3
 _MIN_LEVEL_AREA_M2 = 0.6

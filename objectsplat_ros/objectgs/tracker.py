@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore, select
+from objectsplat_ros.map.surfel_store import AnchorStore, select
 from objectsplat_ros.objectgs import voting
 from objectsplat_ros.objectgs.appearance import Appearances
 from objectsplat_ros.objectgs.association import MIN_ANCHORS, Overlap, associate, commonest
@@ -16,7 +16,7 @@ _DUPLICATE_IOU = 0.4
 _REMNANT_SHARE = 0.25  # of its former size; with less, an object has gone
 
 
-class Tracker:
+class IdTracker:
     """Works on `seen`, the anchors that one keyframe sees, and writes them back to the store."""
 
     def __init__(

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.snapshot import Grid, MapObject
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.planning.reach import Reach, cells_of, contains
 from objectsplat_ros.planning.sight import Sight, thinned
 from objectsplat_ros.settings.load import find
-from objectsplat_ros.snapshot import Grid, MapObject
 from objectsplat_ros.splat.anchors import normals_of
 
 if TYPE_CHECKING:
-    from objectsplat_ros.atlas.atlas import Atlas
+    from objectsplat_ros.scene_map import Atlas
 
 MAX_POSES, MAX_MATCHES = 5, 20
 # Gaps lie between the robot's rim and the object, seen from above.

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from objectsplat_ros.atlas.tiles import TILE
-from objectsplat_ros.planning import cells, hull
+from objectsplat_ros.core.tiles import TILE
+from objectsplat_ros.map import hull
+from objectsplat_ros.map.free_space import FREE
+from objectsplat_ros.planning import cells
 from objectsplat_ros.planning.cells import DROP, GONE, SOLID, SUSPECT
 from objectsplat_ros.planning.columns import (
     SOLID_VIEWS,
@@ -16,7 +18,6 @@ from objectsplat_ros.planning.columns import (
     Place,
     seen_through_ground,
 )
-from objectsplat_ros.surface.free_space import FREE
 
 OPENING_CELLS = 30  # further from any ground, what stereo saw through is more likely its error
 FLEETING_VIEWS = 6  # what passed by was seen no more often in one voxel

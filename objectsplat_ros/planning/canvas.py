@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from objectsplat_ros.atlas.tiles import TILE
+from objectsplat_ros.core.tiles import TILE
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.planning.cells import UNKNOWN
 from objectsplat_ros.planning.columns import Place

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from objectsplat_ros.atlas.edits import Edits
-from objectsplat_ros.atlas.tiles import TILE, Tile
-from objectsplat_ros.planning.hits import Hits
-from objectsplat_ros.planning.hull import Hull
-from objectsplat_ros.storage.pages import Pages
-from objectsplat_ros.surface.free_space import FREE, FreeSpace
+from objectsplat_ros.core.tiles import TILE, Tile
+from objectsplat_ros.map.edits import Edits
+from objectsplat_ros.map.free_space import FREE, FreeSpace
+from objectsplat_ros.map.hits import Hits
+from objectsplat_ros.map.hull import Hull
+from objectsplat_ros.map.pages import Pages
 
 SUSPECT_VIEWS = 2
 SOLID_VIEWS = 4

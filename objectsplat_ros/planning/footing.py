@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.atlas.keyframe_store import Entry
-from objectsplat_ros.atlas.tiles import TILE
+from objectsplat_ros.core.tiles import TILE
+from objectsplat_ros.map.keyframe_store import Entry
 from objectsplat_ros.planning.band import Body
 from objectsplat_ros.planning.columns import Place, Summary
 from objectsplat_ros.planning.track import REACH, STOREY_M

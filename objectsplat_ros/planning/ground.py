@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numba import njit
 
-from objectsplat_ros.atlas.tiles import TILE
+from objectsplat_ros.core.tiles import TILE
 from objectsplat_ros.planning.band import FOOT, Body
 from objectsplat_ros.planning.columns import Place, Summary
 from objectsplat_ros.planning.track import paint, segments_by_column

@@ -4,17 +4,16 @@ from collections.abc import Collection
 
 import numpy as np
 
-from objectsplat_ros.atlas.edits import Edits
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.atlas.tiles import TILE, Tile
-from objectsplat_ros.planning import hits, hull
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.tiles import TILE, Tile
+from objectsplat_ros.map import free_space, hits, hull
+from objectsplat_ros.map.edits import Edits
+from objectsplat_ros.map.packing import Arrays
+from objectsplat_ros.map.pages import PageKey, Pages
 from objectsplat_ros.planning.columns import Columns
 from objectsplat_ros.planning.occupancy import Occupancy
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.settings.planning import PlanningSettings
-from objectsplat_ros.storage.packing import Arrays
-from objectsplat_ros.storage.pages import PageKey, Pages
-from objectsplat_ros.surface import free_space
 from objectsplat_ros.surface.distance import Distances
 
 

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from objectsplat_ros.atlas.keyframe_store import Entry
-from objectsplat_ros.atlas.tiles import TILE, group_by_tile
+from objectsplat_ros.core.snapshot import Grid
+from objectsplat_ros.core.tiles import TILE, group_by_tile
+from objectsplat_ros.map.keyframe_store import Entry
 from objectsplat_ros.planning import footing
 from objectsplat_ros.planning.band import SEEN_SHARE, Body, survey
 from objectsplat_ros.planning.canvas import Canvas
@@ -21,7 +22,6 @@ from objectsplat_ros.planning.columns import Columns, Place
 from objectsplat_ros.planning.ground import find_ground
 from objectsplat_ros.planning.track import driven
 from objectsplat_ros.settings.planning import PlanningSettings
-from objectsplat_ros.snapshot import Grid
 
 AHEAD_M = 3.0  # up to here, a camera can tell an overhang from what is behind it
 _AROUND = list(itertools.product((-1, 0, 1), repeat=2))

@@ -9,8 +9,8 @@ import numpy as np
 from numba import njit
 from scipy.spatial import cKDTree
 
+from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.snapshot import Grid
 
 SNAP_M = 1.0  # past its rim: a camera does not see the ground that it stands over
 TIGHT_TOLL = 4  # a way keeps the whole radius clear wherever that costs only a short detour

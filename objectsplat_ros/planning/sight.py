@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.atlas.tiles import TILE, as_tiles
+from objectsplat_ros.core.snapshot import Grid
+from objectsplat_ros.core.tiles import TILE, as_tiles
+from objectsplat_ros.map.free_space import FreeSpace
 from objectsplat_ros.planning.reach import is_free
-from objectsplat_ros.snapshot import Grid
 from objectsplat_ros.splat.records import cell_keys
-from objectsplat_ros.surface.free_space import FreeSpace
 
 if TYPE_CHECKING:
-    from objectsplat_ros.atlas.atlas import Atlas
+    from objectsplat_ros.scene_map import Atlas
 
 SHELL_M = 0.4  # rays stop short of a surface by their error, so this much before it may be unseen
 MAX_SURFELS = 2000

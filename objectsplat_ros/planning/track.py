@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.atlas.keyframe_store import STRETCH, Entry
-from objectsplat_ros.atlas.tiles import TILE
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.tiles import TILE
+from objectsplat_ros.map.keyframe_store import STRETCH, Entry
 from objectsplat_ros.planning.cells import FINEST_M
 from objectsplat_ros.settings.planning import PlanningSettings
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.keyframe import Keyframe
 
 CUES = 14
 AHEAD = 5

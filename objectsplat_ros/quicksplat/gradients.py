@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.quicksplat.latent import Decoder, Voxels, to_surfels
 from objectsplat_ros.quicksplat.region import RegionInput
 from objectsplat_ros.splat import losses

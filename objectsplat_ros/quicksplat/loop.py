@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.quicksplat import latent
 from objectsplat_ros.quicksplat.gradients import Gradients
 from objectsplat_ros.quicksplat.grid import rows

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.quicksplat.cues import ViewCues
 from objectsplat_ros.quicksplat.grid import Grid, keys_of, rows
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from moveit_msgs.msg import AllowedCollisionMatrix, CollisionObject, PlanningScene
 
+from objectsplat_ros.core.snapshot import ChunkKey
 from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects
 from objectsplat_ros.ros import collision_shapes
 from objectsplat_ros.ros.collision_allowances import Allowances
@@ -11,7 +12,6 @@ from objectsplat_ros.ros.collision_shapes import Shape
 from objectsplat_ros.ros.convert import collision
 from objectsplat_ros.ros.convert.mesh import read_chunk
 from objectsplat_ros.settings.moveit import MoveItSettings
-from objectsplat_ros.snapshot import ChunkKey
 
 PREFIX = "objectsplat/"
 

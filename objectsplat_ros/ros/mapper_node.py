@@ -14,8 +14,10 @@ from rclpy.parameter import Parameter
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
-from objectsplat_ros.atlas.selection import KeyframeSelector
+from objectsplat_ros.core.selection import KeyframeSelector
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.survey import Survey, survey
 from objectsplat_ros.ros import parameters
 from objectsplat_ros.ros.convert import common
 from objectsplat_ros.ros.id_images import IdImages
@@ -27,8 +29,6 @@ from objectsplat_ros.ros.worker import Worker
 from objectsplat_ros.sensors.assembler import Assembler
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.srv import MapFile
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.survey import Survey, survey
 
 GROUPS = ("input.", "map.", "stereo.", "splat.", "objects.", "planning.", "node.")
 STILL_S = 3.0

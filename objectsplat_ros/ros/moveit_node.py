@@ -10,7 +10,7 @@ from moveit_msgs.srv import ApplyPlanningScene, GetPlanningScene
 from rclpy.client import Client
 from rclpy.task import Future
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.msg import IdChange, MeshChunks, Objects
 from objectsplat_ros.ros.collision_world import CollisionWorld

@@ -10,13 +10,13 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from objectsplat_ros.core.snapshot import Chunk, ChunkKey, Grid, Mesh
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects
 from objectsplat_ros.ros.convert import cloud, common, grid, mesh, objects
 from objectsplat_ros.ros.convert.mesh_markers import MeshMarkers
 from objectsplat_ros.ros.latched import LatchedTopic, latched
 from objectsplat_ros.ros.repeats import Rounds
-from objectsplat_ros.snapshot import Chunk, ChunkKey, Grid, Mesh
 
 DIFFS_KEPT = 10
 CLOUD_BYTES_PER_S = 20e6

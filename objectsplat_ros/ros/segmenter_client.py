@@ -7,8 +7,8 @@ from rclpy.node import Node
 from rclpy.task import Future
 from std_msgs.msg import UInt64
 
+from objectsplat_ros.core.frames import MaskRequest, Masks
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import MaskRequest, Masks
 from objectsplat_ros.ros.convert import segmentation
 from objectsplat_ros.srv import Segment
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from std_msgs.msg import UInt64
 
+from objectsplat_ros.core.frames import MaskRequest
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import MaskRequest
 from objectsplat_ros.ros.convert import segmentation
 from objectsplat_ros.ros.managed_node import Health, ManagedNode
 from objectsplat_ros.ros.waiting import result_of, serve

@@ -13,11 +13,12 @@ from typing import Any, TypeVar
 
 from std_msgs.msg import Header
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Frame, Masks, Route
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Frame, Masks, Route
 from objectsplat_ros.intake import Intake
 from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.results.autosave import Autosave
 from objectsplat_ros.ros.backlog import Backlog
 from objectsplat_ros.ros.convert import common
 from objectsplat_ros.ros.managed_node import ManagedNode, explain
@@ -25,7 +26,6 @@ from objectsplat_ros.ros.outputs import Outputs
 from objectsplat_ros.ros.segmenter_client import SegmenterClient
 from objectsplat_ros.sensors.assembler import Job
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.storage.autosave import Autosave
 
 T = TypeVar("T")
 

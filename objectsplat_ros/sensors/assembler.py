@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from objectsplat_ros.frames import Frame, Masks, Route
+from objectsplat_ros.core.frames import Frame, Masks, Route
 from objectsplat_ros.sensors.capture import blaming, read_ignore_mask
 from objectsplat_ros.sensors.health import Health
 from objectsplat_ros.sensors.joiner import Joiner

@@ -8,9 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Frame
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Frame
 from objectsplat_ros.sensors import images
 from objectsplat_ros.sensors.calibration import Calibration
 from objectsplat_ros.sensors.messages import Message, Unusable

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from objectsplat_ros import rigid
-from objectsplat_ros.frames import Masks
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Masks
 from objectsplat_ros.sensors.calibration import Calibration
 from objectsplat_ros.sensors.images import decode_numbers
 from objectsplat_ros.sensors.messages import SECOND_NS, Message, stamp_ns

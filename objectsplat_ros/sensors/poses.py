@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
 from objectsplat_ros.sensors.messages import (
     Message,
     Pending,

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from objectsplat_ros import rigid
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
 
 SAME_PLACE_M = 0.001
 SAME_DIRECTION_RAD = 0.001

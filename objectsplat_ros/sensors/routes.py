@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from objectsplat_ros import rigid
-from objectsplat_ros.frames import Route
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Route
 from objectsplat_ros.sensors.messages import (
     SECOND_NS,
     Message,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
 from objectsplat_ros.sensors.messages import (
     SECOND_NS,
     Message,

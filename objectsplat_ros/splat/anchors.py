@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from objectsplat_ros import rigid
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat.rasterizer import render
 from objectsplat_ros.splat.records import ANCHOR
 from objectsplat_ros.splat.surfels import Rendering, Surfels

@@ -6,8 +6,8 @@ from dataclasses import fields
 import numpy as np
 import torch
 
-from objectsplat_ros import rigid
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat.anchors import facing
 from objectsplat_ros.splat.surfels import Rendering, Surfels
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat.cpu_backward import composite_backward, sum_slots
 from objectsplat_ros.splat.cpu_forward import EXTRA, bin_spans, composite
 from objectsplat_ros.splat.cpu_projection import COLOR, OPACITY, REACH, Z, project, project_backward

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat import footprint
 from objectsplat_ros.splat.planes import Planes, pixel_rays, to_planes, to_rendering
 from objectsplat_ros.splat.surfels import Rendering, Surfels

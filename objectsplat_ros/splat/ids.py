@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.anchor_store import select
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.map.surfel_store import select
 from objectsplat_ros.splat.anchors import render_anchors
 from objectsplat_ros.splat.footprint import EDGE_SIGMAS
 from objectsplat_ros.splat.rasterizer import SOLID_ALPHA

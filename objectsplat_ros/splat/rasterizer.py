@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat.cpu import render_cpu
 from objectsplat_ros.splat.surfels import Rendering, Surfels
 

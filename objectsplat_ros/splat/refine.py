@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from objectsplat_ros.atlas.anchor_store import select
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.map.surfel_store import select
 from objectsplat_ros.splat import losses
 from objectsplat_ros.splat.anchors import to_surfels, to_tensor, with_surfels
 from objectsplat_ros.splat.ids import id_channels, in_view

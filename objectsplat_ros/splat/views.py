@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.splat.anchors import camera_from_origin, to_tensor
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 from numba import njit
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore, select
-from objectsplat_ros.atlas.edits import Edits
-from objectsplat_ros.atlas.tiles import TILE, Tile
-from objectsplat_ros.snapshot import CLOUD, Chunk, Mesh
+from objectsplat_ros.core.snapshot import CLOUD, Chunk, Mesh
+from objectsplat_ros.core.tiles import TILE, Tile
+from objectsplat_ros.map.edits import Edits
+from objectsplat_ros.map.surfel_store import AnchorStore, select
 from objectsplat_ros.surface.meshing import surface_nets
 from objectsplat_ros.surface.rendered import Surface
 

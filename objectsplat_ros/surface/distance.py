@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore
-from objectsplat_ros.atlas.edits import Edits
-from objectsplat_ros.atlas.tiles import TILE, as_tiles, group_by_tile
+from objectsplat_ros.core.tiles import TILE, as_tiles, group_by_tile
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.map.edits import Edits
+from objectsplat_ros.map.free_space import FreeSpace
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.surfel_store import AnchorStore
 from objectsplat_ros.splat.anchors import normals_of
-from objectsplat_ros.storage.pages import Pages
-from objectsplat_ros.surface.free_space import FreeSpace
 
 MAX_POINTS = 2_000_000
 GROUP = 4  # points are answered in cubes of this many tiles, so only a part of the map is loaded

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from objectsplat_ros.surface.fusion import COLOR, DISTANCE, WEIGHT
+from objectsplat_ros.map.fusion import COLOR, DISTANCE, WEIGHT
 
 INSET = 0.96  # keeps a vertex strictly inside its cell, so that no two coincide
 MIN_DOUBLE_AREA = 1e-4  # in square voxels

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.atlas.tiles import Tile
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.tiles import Tile
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.surfel_store import AnchorStore
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.splat.anchors import render_anchors
 from objectsplat_ros.splat.rasterizer import solid_depth
-from objectsplat_ros.storage.pages import Pages
 from objectsplat_ros.surface.volume import Scan, Volume
 
 # While mapping, newer renders show newer surfels and soon outweigh the old. Renders of finished

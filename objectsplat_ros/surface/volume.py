@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.tiles import TILE, Tile, group_by_tile, tiles_between, tiles_in_view
-from objectsplat_ros.camera import Pinhole
-from objectsplat_ros.storage.packing import Arrays
-from objectsplat_ros.storage.pages import PageKey, Pages
-from objectsplat_ros.surface import fusion
-from objectsplat_ros.surface.fusion import BLOCK, CHANNELS
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.tiles import TILE, Tile, group_by_tile, tiles_between, tiles_in_view
+from objectsplat_ros.map import fusion
+from objectsplat_ros.map.fusion import BLOCK, CHANNELS
+from objectsplat_ros.map.packing import Arrays
+from objectsplat_ros.map.pages import PageKey, Pages
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.snapshot import Mesh
 from objectsplat_ros.objectgs.colors import id_colors
-from objectsplat_ros.snapshot import Mesh
 from objectsplat_ros.synthetic.caster import RayCaster
 from objectsplat_ros.synthetic.shapes import turn
 

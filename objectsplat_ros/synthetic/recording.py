@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
-from objectsplat_ros import rigid
-from objectsplat_ros.storage.bag_writer import BagWriter
+from objectsplat_ros.core import rigid
+from objectsplat_ros.recordings.bag_writer import BagWriter
 from objectsplat_ros.synthetic.motion import BODY_FROM_OPTICAL
 from objectsplat_ros.synthetic.tours import REVISITED_KEYFRAMES, Tour
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.synthetic.bvh import Bvh
 from objectsplat_ros.synthetic.passes import SMOOTHING
 from objectsplat_ros.synthetic.scene import Scene

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.synthetic import materials, models
 from objectsplat_ros.synthetic.building import lay_out
 from objectsplat_ros.synthetic.furnishing import Furnisher

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.synthetic import materials, motion
 from objectsplat_ros.synthetic.building import lay_out
 from objectsplat_ros.synthetic.furnishing import Furnisher

@@ -9,13 +9,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from objectsplat_ros.atlas.resample import resize_depth
-from objectsplat_ros.atlas.selection import KeyframeSelector
+from objectsplat_ros.core.frames import Frame
+from objectsplat_ros.core.resample import resize_depth
+from objectsplat_ros.core.selection import KeyframeSelector
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.replay import Replay
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.replay import Replay
 from objectsplat_ros.training.rooms import SIZE, Room, numbered
 
 MIN_VIEWS = 6

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.atlas.region import Region
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.depth.refiner import DepthRefiner
+from objectsplat_ros.depth.stereo import Stereo
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.tsdf import Evidence
 from objectsplat_ros.quicksplat.gradients import shrunk
 from objectsplat_ros.quicksplat.grid import Grid
+from objectsplat_ros.quicksplat.update import Region
 from objectsplat_ros.settings.reconstruction import StereoSettings
-from objectsplat_ros.stereo.doubt import Doubt
-from objectsplat_ros.stereo.window import Stereo
-from objectsplat_ros.storage.pages import Pages
-from objectsplat_ros.surface.evidence import Evidence
 from objectsplat_ros.synthetic.flaws import degrade, perturb
 from objectsplat_ros.training.region_samples import VOXEL_M, RegionSample
 from objectsplat_ros.training.rooms import Room
@@ -71,7 +71,7 @@ def write_regions(
         return
     rng = np.random.default_rng([seed, int(path.stem)])
     truths = true_keyframes(Room.load(path))
-    stereo = Stereo(settings, load_weights(Doubt(), "doubt", weights))
+    stereo = Stereo(settings, load_weights(DepthRefiner(), "doubt", weights))
     keyframes = run_stereo(stereo, flawed(truths, rng))
     evidence, true_evidence = (Evidence(Pages(1 << 32), VOXEL_M) for _ in range(2))
     start = 0

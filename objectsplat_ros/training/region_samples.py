@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.quicksplat.grid import Grid, keys_of
 from objectsplat_ros.quicksplat.region import ALIGNMENT, RegionInput
 from objectsplat_ros.splat.views import View

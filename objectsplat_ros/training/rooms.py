@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from torch.utils.data import get_worker_info
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.errors import UserError
 
 SIZE = (320, 240)  # of a room's images

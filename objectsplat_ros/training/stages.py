@@ -7,15 +7,15 @@ from pathlib import Path
 
 import torch
 
+from objectsplat_ros.depth.refiner import DepthRefiner
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.quicksplat.networks import Initializer, Refiners
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.stereo.doubt import Doubt
 from objectsplat_ros.training import generate
-from objectsplat_ros.training.doubt_stage import train_doubt, write_cues
 from objectsplat_ros.training.fit import Run
 from objectsplat_ros.training.measure import write_regions
+from objectsplat_ros.training.refiner_stage import train_refiner, write_cues
 from objectsplat_ros.training.rooms import listed
 from objectsplat_ros.training.splat_stages import train_initializer, train_refiners
 from objectsplat_ros.weights import Network, load_weights
@@ -55,7 +55,7 @@ class Trainer:
     def doubt(self) -> None:
         job = partial(write_cues, self._cues, self._settings.stereo, self._args.seed)
         generate.in_parallel(job, listed(self._rooms), self._args.workers, "cues")
-        train_doubt(self._start(Doubt, "doubt"), self._cues, self._run)
+        train_refiner(self._start(DepthRefiner, "doubt"), self._cues, self._run)
 
     def regions(self) -> None:
         stereo, seed = self._settings.stereo, self._args.seed

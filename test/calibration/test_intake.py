@@ -9,9 +9,9 @@ from support import mapping
 from support import recordings as rec
 from support import wandering as w
 
-from objectsplat_ros import rigid
 from objectsplat_ros.checks.recording import check_recording
 from objectsplat_ros.cli import main
+from objectsplat_ros.core import rigid
 from objectsplat_ros.intake import Intake
 from objectsplat_ros.mapper import Mapper
 

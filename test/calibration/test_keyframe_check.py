@@ -7,9 +7,9 @@ import pytest
 from support import recordings as rec
 from support import wandering as w
 
-from objectsplat_ros import rigid
 from objectsplat_ros.calibration.check import KeyframeCheck
 from objectsplat_ros.calibration.up import UpCheck
+from objectsplat_ros.core import rigid
 from objectsplat_ros.sensors.poses import BODY_FROM_OPTICAL
 from objectsplat_ros.settings.load import load_settings
 

@@ -9,8 +9,8 @@ from support import recordings as rec
 from support import scenes
 from support.recordings import CAMERA, Replayed
 
-from objectsplat_ros import rigid
 from objectsplat_ros.cli import main
+from objectsplat_ros.core import rigid
 
 TIMES_S = np.arange(4) * 0.4
 INTRINSICS = ["--intrinsics", *map(str, (CAMERA.fx, CAMERA.fy, CAMERA.cx, CAMERA.cy))]

@@ -9,9 +9,9 @@ from support import recordings as rec
 
 from objectsplat_ros.cli import main
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.map.file import MAGIC
 from objectsplat_ros.mapper import Mapper
-from objectsplat_ros.storage.autosave import Autosave
-from objectsplat_ros.storage.map_file import MAGIC
+from objectsplat_ros.results.autosave import Autosave
 
 
 @pytest.fixture(scope="module")

@@ -14,10 +14,10 @@ from support import scenes
 
 from objectsplat_ros.cli import main
 from objectsplat_ros.offline import map_bag
+from objectsplat_ros.recordings.bag_writer import image_message
+from objectsplat_ros.results.folder import FILES
+from objectsplat_ros.results.ply_reader import read_ply
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.storage.bag_writer import image_message
-from objectsplat_ros.storage.ply_reader import read_ply
-from objectsplat_ros.storage.results import FILES
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"profile": "realtime", "map.keyframe_pixels": 128 * 96, "objects.naming": False}

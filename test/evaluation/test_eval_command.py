@@ -12,7 +12,7 @@ from support.true_maps import MASKS, TIMES_S, drive, masks, true_mesh, write_res
 
 from objectsplat_ros.cli import main
 from objectsplat_ros.evaluation.metrics import METRICS
-from objectsplat_ros.storage import ply
+from objectsplat_ros.results import ply
 
 SMALL = {"profile": "realtime", "map.keyframe_pixels": 128 * 96, "objects.naming": False}
 FLAGS = [f"--set={name}={value}" for name, value in SMALL.items()]

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from support import scenes
 from support.true_maps import renumbered, true_mesh
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.evaluation import thinning
 from objectsplat_ros.evaluation.geometry import score_mesh
@@ -19,9 +20,8 @@ from objectsplat_ros.evaluation.latency import Latency
 from objectsplat_ros.evaluation.model import Model, read_model
 from objectsplat_ros.evaluation.scene import simplify
 from objectsplat_ros.evaluation.truth import Truth, prepare_truth, true_view
+from objectsplat_ros.results.occupancy_files import write_grid
 from objectsplat_ros.settings.planning import PlanningSettings
-from objectsplat_ros.snapshot import Grid
-from objectsplat_ros.storage.occupancy_files import write_grid
 
 CAMERA = Pinhole(240, 160, 300.0, 300.0, 119.0, 79.0)
 QUAD = np.array([[0, 1, 2], [0, 2, 3]])

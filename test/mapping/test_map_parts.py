@@ -7,17 +7,17 @@ import pytest
 from support.mapping import frames, motion, slide
 from support.scenes import CAMERA, look_at
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas import keyframe_codec
-from objectsplat_ros.atlas.anchor_store import AnchorStore
-from objectsplat_ros.atlas.resample import make_keyframe, resize_depth
-from objectsplat_ros.atlas.selection import KeyframeSelector
-from objectsplat_ros.atlas.tiles import as_tiles, tiles_in_view
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.resample import make_keyframe, resize_depth
+from objectsplat_ros.core.selection import KeyframeSelector
+from objectsplat_ros.core.tiles import as_tiles, tiles_in_view
+from objectsplat_ros.map import keyframe_codec
+from objectsplat_ros.map.fusion import CHANNELS, DISTANCE, WEIGHT
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.surfel_store import AnchorStore
+from objectsplat_ros.map.tsdf import Evidence
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.splat.records import ANCHOR, cell_keys
-from objectsplat_ros.storage.pages import Pages
-from objectsplat_ros.surface.evidence import Evidence
-from objectsplat_ros.surface.fusion import CHANNELS, DISTANCE, WEIGHT
 from objectsplat_ros.surface.meshing import surface_nets
 
 

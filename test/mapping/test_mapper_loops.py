@@ -19,9 +19,9 @@ from support.mapping import (
     whole,
 )
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.poses import along_route, gap_m, spread
-from objectsplat_ros.frames import Route
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Route
+from objectsplat_ros.core.poses import along_route, gap_m, spread
 from objectsplat_ros.mapper import Mapper
 
 POSES = circuit(48, laps=1.2)

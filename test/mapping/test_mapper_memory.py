@@ -6,9 +6,9 @@ from support import mapping
 from support.mapping import SCENE, feed, frames, in_box, mapped, slide, whole
 from support.scenes import Box, Scene, look_at
 
-from objectsplat_ros.atlas.keyframe_store import CROWD
+from objectsplat_ros.core.frames import Route
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Route
+from objectsplat_ros.map.keyframe_store import CROWD
 from objectsplat_ros.mapper import Mapper
 
 

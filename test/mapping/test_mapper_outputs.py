@@ -9,10 +9,10 @@ from support import mapping
 from support.mapping import SCENE, feed, frames, id_of, in_box, mapped, masks_of, slide, whole
 from support.scenes import CAMERA, Box, Scene, look_at
 
-from objectsplat_ros.atlas import mask_queue
+from objectsplat_ros.core.frames import Masks, Route
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Masks, Route
 from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.objectgs import mask_queue
 
 LOW_BOX, TALL_BOX = SCENE.boxes
 

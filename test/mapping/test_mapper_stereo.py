@@ -18,7 +18,7 @@ from support.mapping import (
 )
 from support.scenes import Box, Scene, look_at
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.mapper import Mapper
 
 CAMERA = Pinhole(192, 144, 150.0, 153.0, 93.0, 73.0)

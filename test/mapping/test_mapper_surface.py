@@ -20,11 +20,11 @@ from support.mapping import (
 )
 from support.scenes import CAMERA, Box, Scene, look_at, render
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas import region
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.quicksplat import update as region
 from objectsplat_ros.quicksplat.loop import QuickSplat
 
 LOW_BOX, TALL_BOX = SCENE.boxes

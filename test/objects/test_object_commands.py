@@ -6,12 +6,12 @@ import pytest
 from support import scenes
 from support.mapping import SCENE, feed, frames, settings, slide
 
-from objectsplat_ros import rigid
 from objectsplat_ros.cli import main
-from objectsplat_ros.frames import Masks
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Masks
 from objectsplat_ros.mapper import Mapper
-from objectsplat_ros.storage.ply_reader import read_ply
-from objectsplat_ros.storage.results import write_results
+from objectsplat_ros.results.folder import write_results
+from objectsplat_ros.results.ply_reader import read_ply
 
 
 @pytest.fixture(scope="module")

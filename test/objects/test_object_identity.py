@@ -8,10 +8,10 @@ from support import scenes
 from support.mapping import circuit, feed, frames, id_of, mapped, masks_of, settings, slide, whole
 from support.scenes import CAMERA, Box, Scene, look_at
 
-from objectsplat_ros.camera import Pinhole
-from objectsplat_ros.frames import Masks
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Masks
+from objectsplat_ros.core.snapshot import IdChange
 from objectsplat_ros.mapper import Mapper
-from objectsplat_ros.snapshot import IdChange
 
 TABLE = Box((0.51, -1.01, 0.01), (1.21, -0.21, 0.61), 7)
 CUP = Box((0.61, -0.65, 0.61), (0.73, -0.53, 0.75), 8)

@@ -13,15 +13,15 @@ from support import scenes
 from support.mapping import SCENE, feed, frames, settings, slide
 
 from objectsplat_ros.cli import main
+from objectsplat_ros.core.frames import MaskRequest
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.evaluation.image_metrics import instance_ious
-from objectsplat_ros.frames import MaskRequest
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.objectgs.appearance import Appearances
 from objectsplat_ros.objectgs.naming import Namer
 from objectsplat_ros.objectgs.segmenter import Segmenter
-from objectsplat_ros.objectgs.sighting import resize_ids
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
+from objectsplat_ros.objectgs.visibility import resize_ids
 from objectsplat_ros.objectgs.vocabulary import BUILT_IN, Vocabulary, read_names
 from objectsplat_ros.settings.objects import ObjectSettings
 

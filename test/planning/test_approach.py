@@ -11,10 +11,10 @@ from scipy.spatial import cKDTree
 from support.flat import CELL_M, Flat
 from support.scenes import Box
 
+from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.planning.approach import approach
 from objectsplat_ros.planning.reach import Reach, is_free
-from objectsplat_ros.snapshot import Grid
 
 # Two rooms, parted along x = 0 by a wall with a door at its far end.
 WALL = Box((-0.04, -2.0, 0), (0.04, 1.0, 2.4))

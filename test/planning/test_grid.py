@@ -9,10 +9,10 @@ import yaml
 from support import scenes
 from support.planning import EMPTY, FURNISHED, SHIFT, VOXEL_M, World, keyframe, level_patch
 
+from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.planning import cells as rule
-from objectsplat_ros.snapshot import Grid
-from objectsplat_ros.storage.occupancy_files import write_grid
+from objectsplat_ros.results.occupancy_files import write_grid
 
 ON_BOX, BEHIND_BOX, OPEN_FLOOR, BEHIND_WALL = (1.1, -0.5), (1.6, -0.55), (0.6, 0), (2.2, 0)
 

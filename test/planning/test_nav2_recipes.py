@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import yaml
 
+from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.snapshot import Grid
 
 FOLDER = Path(__file__).parents[2] / "config/nav2"
 FREE, LETHAL, UNKNOWN = 0, 254, 255

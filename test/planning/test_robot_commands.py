@@ -8,14 +8,14 @@ import pytest
 from support import scenes
 from support.mapping import feed, frames, settings
 
-from objectsplat_ros import rigid
 from objectsplat_ros.cli import main
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Masks
 from objectsplat_ros.evaluation.grid_safety import read_grid
-from objectsplat_ros.frames import Masks
 from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.results.folder import write_results
 from objectsplat_ros.settings.load import flatten
 from objectsplat_ros.settings.planning import PlanningSettings
-from objectsplat_ros.storage.results import write_results
 
 SHELF = scenes.Box((0.41, 0.31, 0.71), (0.91, 0.91, 0.79), 8)
 SCENE = scenes.Scene(boxes=(scenes.Scene().boxes[0], SHELF))

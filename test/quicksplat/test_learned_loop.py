@@ -8,14 +8,14 @@ import torch
 from support import mapping
 from support.mapping import covered, feed, frames, on_surface, slide, whole
 
-from objectsplat_ros import rigid
-from objectsplat_ros.atlas.resample import make_keyframe
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.resample import make_keyframe
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.tsdf import Evidence
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.quicksplat.loop import QuickSplat
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.settings.reconstruction import SplatSettings
-from objectsplat_ros.storage.pages import Pages
-from objectsplat_ros.surface.evidence import Evidence
 
 
 def mapped(some_frames):
@@ -60,6 +60,6 @@ def test_a_region_that_is_revisited_neither_grows_nor_drifts(images):
 
 def test_a_region_solved_in_pieces_has_no_seams(images, monkeypatch):
     at_once = whole(mapped(images)).mesh.vertices
-    monkeypatch.setattr("objectsplat_ros.atlas.region.MAX_POINTS", 4000)
+    monkeypatch.setattr("objectsplat_ros.quicksplat.update.MAX_POINTS", 4000)
     in_pieces = whole(mapped(images)).mesh.vertices
     assert covered(at_once, in_pieces) > 0.95 and covered(in_pieces, at_once) > 0.95

@@ -26,7 +26,7 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from objectsplat_ros import srv
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.ros.convert import common, mesh
 
 ROUTE = sweep(12)

@@ -11,14 +11,14 @@ from scipy.spatial.transform import Rotation
 from support.peer import read_cloud
 from visualization_msgs.msg import Marker, MarkerArray
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import MaskRequest, Masks
+from objectsplat_ros.core.snapshot import CLOUD, Grid, MapObject, Mesh
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import MaskRequest, Masks
 from objectsplat_ros.objectgs.colors import id_colors
 from objectsplat_ros.ros.convert import cloud, common, detections, grid, images, mesh, objects
 from objectsplat_ros.ros.convert import segmentation as wire
 from objectsplat_ros.ros.convert.mesh_markers import MeshMarkers
-from objectsplat_ros.snapshot import CLOUD, Grid, MapObject, Mesh
 
 HEADER = common.header("map", 1_700_000_000_123_456_789)
 generators = st.integers(0, 2**32).map(np.random.default_rng)

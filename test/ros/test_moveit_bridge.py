@@ -15,10 +15,10 @@ from support.launching import Processes, program
 from support.move_group import MoveGroup
 from support.peer import LATCHED, Peer
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.snapshot import MapObject, Mesh
 from objectsplat_ros.ros import collision_shapes
 from objectsplat_ros.ros.convert import common, mesh, objects
-from objectsplat_ros.snapshot import MapObject, Mesh
 
 HEADER = common.header("map", 1)
 

@@ -7,8 +7,8 @@ from support.launching import Processes, launch, program
 from support.live_camera import sweep
 from support.peer import Peer, read_cloud
 
+from objectsplat_ros.recordings.bag_writer import BagWriter
 from objectsplat_ros.ros.convert import common
-from objectsplat_ros.storage.bag_writer import BagWriter
 
 CAMERA = scenes.CAMERA.resized(320, 240)
 STAMPS_NS = 10**9 + 250_000_000 * np.arange(12)

@@ -12,11 +12,11 @@ from support.peer import LATCHED, Peer
 from support.video import encode, packet_message
 from tf2_msgs.msg import TFMessage
 
+from objectsplat_ros.recordings import bag_writer as write
+from objectsplat_ros.recordings.message_types import typestore
 from objectsplat_ros.ros.inputs import Inputs, resolve_topics
 from objectsplat_ros.sensors.assembler import Assembler
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.storage import bag_writer as write
-from objectsplat_ros.storage.message_types import typestore
 
 CAMERA, ROUTE = scenes.CAMERA, sweep(8)
 KINDS = {"/r0/image/ffmpeg": FFMPEGPacket, "/r0/camera_info": CameraInfo, "/r0/depth": Image}

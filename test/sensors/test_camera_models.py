@@ -9,9 +9,9 @@ from support import recordings as rec
 from support import scenes
 from support.recordings import Event, Live, drive, ns, surface_error_m
 
-from objectsplat_ros import rigid
-from objectsplat_ros.camera import Pinhole
-from objectsplat_ros.storage.bag_writer import image_message, info_message
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.recordings.bag_writer import image_message, info_message
 
 FULL = scenes.CAMERA.resized(256, 192)
 LENSES = [

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from support import recordings as rec
 from support.recordings import Event, Live, drive, ns, pictures, pose_times, shift, surface_error_m
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
+from objectsplat_ros.recordings.bag_writer import tf_message
 from objectsplat_ros.sensors.assembler import MAX_WAITING
 from objectsplat_ros.sensors.timeline import Timeline
 from objectsplat_ros.sensors.transforms import TransformTree
-from objectsplat_ros.storage.bag_writer import tf_message
 
 TIMES_S = np.arange(5) * 0.2
 

@@ -7,11 +7,11 @@ from support import recordings as rec
 from support import scenes
 from support.recordings import DEPTH, Event, Live, drive, ns, of_type, shift, surface_error_m
 
-from objectsplat_ros import rigid
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Masks, Route
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Masks, Route
-from objectsplat_ros.storage.bag_writer import (
+from objectsplat_ros.recordings.bag_writer import (
     build,
     header,
     image_message,

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from support import recordings as rec
 
+from objectsplat_ros.recordings.bag_writer import compressed_message, image_message
 from objectsplat_ros.sensors.images import (
     COLOR_ENCODINGS,
     DEPTH_ENCODINGS,
@@ -21,7 +22,6 @@ from objectsplat_ros.sensors.images import (
     decode_numbers,
 )
 from objectsplat_ros.sensors.messages import Unusable
-from objectsplat_ros.storage.bag_writer import compressed_message, image_message
 
 ROWS, COLUMNS = np.mgrid[:32, :48]
 RGB = np.dstack([200 - COLUMNS, 90 + ROWS, 40 + ROWS + COLUMNS]).astype(np.uint8)

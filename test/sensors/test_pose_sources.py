@@ -5,8 +5,8 @@ import pytest
 from support import recordings as rec
 from support.recordings import Event, Live, pictures, pose_times, shift, surface_error_m
 
+from objectsplat_ros.recordings.bag_writer import tf_message
 from objectsplat_ros.sensors.transforms import TransformTree
-from objectsplat_ros.storage.bag_writer import tf_message
 
 TIMES_S = np.arange(5) * 0.2
 SEEN = rec.mount() + pictures(TIMES_S)

@@ -6,8 +6,8 @@ import pytest
 from support import recordings as rec
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.recordings.bag_writer import compressed_message, image_message
 from objectsplat_ros.sensors.images import decode_color, decode_depth
-from objectsplat_ros.storage.bag_writer import compressed_message, image_message
 
 OAK = "/oak/stereo/image_raw"
 RNG = np.random.default_rng(0)

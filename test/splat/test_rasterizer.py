@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import gsplat_kernels
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat.anchors import facing
 from objectsplat_ros.splat.comparison import errors, room_surfels, values_and_gradients
 from objectsplat_ros.splat.cuda import render_cuda

@@ -5,7 +5,7 @@ import pytest
 import torch
 from support import scenes
 
-from objectsplat_ros.atlas.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.splat import anchors as records
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.planes import rotation_matrices

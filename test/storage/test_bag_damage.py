@@ -10,10 +10,10 @@ import pytest
 from support import recordings as rec
 from test_bag_formats import record
 
+from objectsplat_ros.recordings.bag_writer import compressed_message, image_message
+from objectsplat_ros.recordings.bags import Bag
 from objectsplat_ros.sensors.images import decode_color
 from objectsplat_ros.sensors.messages import Unusable
-from objectsplat_ros.storage.bag_writer import compressed_message, image_message
-from objectsplat_ros.storage.bags import Bag
 
 COUNT = 30
 HOLE_BYTES = 128 << 10

@@ -12,13 +12,13 @@ from support import recordings as rec
 from support.recordings import Replayed, ns, surface_error_m
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.message_types import typestore
 from objectsplat_ros.sensors.calibration import Calibration
 from objectsplat_ros.sensors.images import decode_color, decode_depth
 from objectsplat_ros.sensors.messages import stamp_ns
 from objectsplat_ros.sensors.poses import PoseSource
 from objectsplat_ros.settings.input import InputSettings
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.message_types import typestore
 
 SAMPLES = Path(__file__).parents[3] / "shared/bags"
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the sample bags are absent")

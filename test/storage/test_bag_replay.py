@@ -5,11 +5,11 @@ import pytest
 from support import recordings as rec
 from support.recordings import Event, Replayed, drive, ns, of_type, surface_error_m
 
+from objectsplat_ros.core.frames import Masks, Route
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import Masks, Route
+from objectsplat_ros.recordings.bag_writer import image_message
 from objectsplat_ros.sensors.topics import choose_camera_topics
 from objectsplat_ros.settings.input import InputSettings
-from objectsplat_ros.storage.bag_writer import image_message
 
 TIMES_S = np.arange(5) * 0.2
 

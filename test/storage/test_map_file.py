@@ -14,7 +14,7 @@ import pytest
 from support import mapping
 from support.mapping import SCENE, feed, frames, id_of, mapped, slide, whole
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.mapper import Mapper
 
@@ -130,7 +130,7 @@ def test_a_kill_during_a_save_leaves_the_earlier_file(mapper, saved):
     earlier = saved.read_bytes()
     script = """
 import os, signal, sys
-from objectsplat_ros.storage.map_file import write_map
+from objectsplat_ros.map.file import write_map
 class Dying:
     def packed(self):
         yield ("layer", 0, 0, 0), bytes(10**7)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from objectsplat_ros.map.packing import pack, unpack
+from objectsplat_ros.map.pages import Pages
 from objectsplat_ros.splat.records import ANCHOR
-from objectsplat_ros.storage.packing import pack, unpack
-from objectsplat_ros.storage.pages import Pages
 
 
 def test_pages_act_as_a_dictionary_and_reuse_their_disk_space(tmp_path):

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from support import mapping
 
+from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.mapper import Mapper
-from objectsplat_ros.snapshot import Grid
-from objectsplat_ros.storage import ply
-from objectsplat_ros.storage.occupancy_files import write_grid
-from objectsplat_ros.storage.results import FILES, REPORT, prepare_folder, write_results
+from objectsplat_ros.results import ply
+from objectsplat_ros.results.folder import FILES, REPORT, prepare_folder, write_results
+from objectsplat_ros.results.occupancy_files import write_grid
 
 EVERY = {*FILES, REPORT}
 MAP_SAVER = (
@@ -127,7 +127,7 @@ def test_the_peak_memory_is_taken_after_the_export(folder, maps):
 
 def test_a_staging_folder_lasts_as_long_as_its_process_and_no_longer(tmp_path):
     script = (
-        "import sys; from objectsplat_ros.storage.scratch import scratch_folder\n"
+        "import sys; from objectsplat_ros.core.scratch import scratch_folder\n"
         "with scratch_folder('.writing-', sys.argv[1]) as path:\n"
         "    (path / 'mesh.ply').touch(); print(path.name, flush=True); input()"
     )

@@ -6,8 +6,8 @@ import numpy as np
 from support import mapping, scenes
 from support.scenes import Box, Scene
 
-from objectsplat_ros import rigid
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.synthetic.motion import BODY_FROM_OPTICAL
 
 CAMERA = Pinhole(192, 144, 140.0, 140.0, 95.5, 71.5)

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from support.mapping import settings
 
-from objectsplat_ros.atlas.atlas import Atlas
-from objectsplat_ros.atlas.tiles import TILE, tiles_between
-from objectsplat_ros.snapshot import Grid
+from objectsplat_ros.core.snapshot import Grid
+from objectsplat_ros.core.tiles import TILE, tiles_between
+from objectsplat_ros.map import free_space
+from objectsplat_ros.scene_map import Atlas
 from objectsplat_ros.splat.anchors import seed
 from objectsplat_ros.splat.records import POINT
-from objectsplat_ros.surface import free_space
 
 CELL_M = 0.04
 LOW, HIGH = np.array([-75, -50, 0]), np.array([75, 50, 60])  # the room, in cells

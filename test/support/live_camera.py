@@ -8,8 +8,8 @@ from support.peer import LATCHED
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import LabelInfo, VisionClass
 
-from objectsplat_ros.storage import bag_writer
-from objectsplat_ros.storage.message_types import typestore
+from objectsplat_ros.recordings import bag_writer
+from objectsplat_ros.recordings.message_types import typestore
 
 NAMES = {7: "crate", 8: "<script>locker"}
 

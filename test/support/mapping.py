@@ -7,11 +7,11 @@ from scipy.spatial import cKDTree
 from support import scenes
 from support.scenes import CAMERA, Scene, look_at
 
-from objectsplat_ros import rigid
-from objectsplat_ros.frames import Masks
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Masks
 from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.results.folder import join_chunks
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.storage.results import join_chunks
 
 SCENE = Scene()
 STEP_NS = 200_000_000

@@ -12,8 +12,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from objectsplat_ros.core.snapshot import CLOUD
 from objectsplat_ros.ros.convert.mesh import read_chunk
-from objectsplat_ros.snapshot import CLOUD
 
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 PATIENCE_S = 300  # only ends a test that hangs; a first start compiles kernels

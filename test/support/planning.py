@@ -3,17 +3,17 @@
 import numpy as np
 from support import scenes
 
-from objectsplat_ros.atlas.anchor_store import AnchorStore
-from objectsplat_ros.atlas.edits import Edits
-from objectsplat_ros.atlas.keyframe import Keyframe
-from objectsplat_ros.atlas.keyframe_store import Entry
+from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.map.edits import Edits
+from objectsplat_ros.map.keyframe_store import Entry
+from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.surfel_store import AnchorStore
+from objectsplat_ros.map.tsdf import Evidence
 from objectsplat_ros.planning.layers import Planning
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.splat.anchors import seed
 from objectsplat_ros.splat.records import POINT
-from objectsplat_ros.storage.pages import Pages
-from objectsplat_ros.surface.evidence import Evidence
 
 VOXEL_M = 0.04
 EYE = np.array([-1.0, 0.0, 1.2])  # in the scene; the world's zero

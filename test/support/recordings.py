@@ -6,13 +6,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from support import scenes
 
-from objectsplat_ros import rigid
-from objectsplat_ros.frames import Frame
-from objectsplat_ros.sensors.assembler import Assembler
-from objectsplat_ros.sensors.poses import BODY_FROM_OPTICAL
-from objectsplat_ros.settings.input import InputSettings
-from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.storage.bag_writer import (
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Frame
+from objectsplat_ros.recordings.bag_writer import (
     BagWriter,
     build,
     header,
@@ -21,8 +17,12 @@ from objectsplat_ros.storage.bag_writer import (
     tf_message,
     vector,
 )
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.replay import Replay
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.replay import Replay
+from objectsplat_ros.sensors.assembler import Assembler
+from objectsplat_ros.sensors.poses import BODY_FROM_OPTICAL
+from objectsplat_ros.settings.input import InputSettings
+from objectsplat_ros.settings.load import load_settings
 
 START_NS = 1_700_000_000 * 10**9
 OPTICAL = "camera_optical_frame"

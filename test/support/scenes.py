@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from objectsplat_ros.camera import Pinhole
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Frame
 
 CAMERA = Pinhole(128, 96, 100.0, 102.0, 62.0, 48.5)
 WALLS, FLOOR, CEILING = (1, 2, 3, 4), 5, 6  # walls at low x, high x, low y, high y

@@ -4,9 +4,9 @@ import numpy as np
 from support import recordings as rec
 from support import scenes
 
-from objectsplat_ros.snapshot import CLOUD, Mesh
-from objectsplat_ros.storage import ply
-from objectsplat_ros.storage.bag_writer import image_message
+from objectsplat_ros.core.snapshot import CLOUD, Mesh
+from objectsplat_ros.recordings.bag_writer import image_message
+from objectsplat_ros.results import ply
 
 MASKS = "/camera/color/instances"
 TIMES_S = np.arange(10) * 0.2

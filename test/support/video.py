@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from objectsplat_ros.storage.bag_writer import build, compressed_message, header
+from objectsplat_ros.recordings.bag_writer import build, compressed_message, header
 
 KEY_INTERVAL = 6
 

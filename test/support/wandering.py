@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from support import recordings as rec
 from support import scenes
 
-from objectsplat_ros import rigid
-from objectsplat_ros.frames import Frame
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.frames import Frame
 
 CAMERA = scenes.CAMERA.resized(192, 144)
 COUNT, PERIOD_S = 14, 0.3

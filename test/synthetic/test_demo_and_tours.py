@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from objectsplat_ros import cli, rigid
+from objectsplat_ros import cli
+from objectsplat_ros.core import rigid
+from objectsplat_ros.recordings.bags import Bag
+from objectsplat_ros.recordings.replay import Replay
+from objectsplat_ros.results.folder import join_chunks
+from objectsplat_ros.results.ply_reader import read_ply
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.storage.bags import Bag
-from objectsplat_ros.storage.ply_reader import read_ply
-from objectsplat_ros.storage.replay import Replay
-from objectsplat_ros.storage.results import join_chunks
 from objectsplat_ros.synthetic import tours
 from objectsplat_ros.synthetic.caster import cast
 from objectsplat_ros.synthetic.overview import overview

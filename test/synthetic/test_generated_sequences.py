@@ -3,7 +3,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.synthetic import flaws, models
 from objectsplat_ros.synthetic.caster import cast

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.scenes import look_at
 
-from objectsplat_ros.camera import Pinhole
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.synthetic import materials
 from objectsplat_ros.synthetic.materials import Material
 from objectsplat_ros.synthetic.render import render

@@ -8,7 +8,7 @@ from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
 from numpy.typing import ArrayLike
 from std_msgs.msg import Header
 
-from objectsplat_ros import rigid
+from objectsplat_ros.core import rigid
 
 
 def header(frame: str, stamp_ns: int) -> Header:

@@ -3,8 +3,8 @@
 from nav_msgs.msg import OccupancyGrid
 from std_msgs.msg import Header
 
+from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.ros.convert import common
-from objectsplat_ros.snapshot import Grid
 
 
 def message(header: Header, grid: Grid) -> OccupancyGrid:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from objectsplat_ros.core.snapshot import ChunkKey, Mesh
 from objectsplat_ros.msg import MeshChunk
 from objectsplat_ros.ros.convert.common import fill
-from objectsplat_ros.snapshot import ChunkKey, Mesh
 
 
 def localised(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

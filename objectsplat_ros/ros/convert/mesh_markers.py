@@ -11,8 +11,8 @@ import numpy as np
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker
 
+from objectsplat_ros.core.snapshot import ChunkKey, Mesh
 from objectsplat_ros.ros.convert.mesh import localised
-from objectsplat_ros.snapshot import ChunkKey, Mesh
 
 _LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
 _NO_CORNERS = np.empty((0, 3))

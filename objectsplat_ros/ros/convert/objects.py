@@ -6,10 +6,10 @@ import numpy as np
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
+from objectsplat_ros.core.snapshot import MapObject
 from objectsplat_ros.msg import Object
 from objectsplat_ros.objectgs.colors import id_colors
 from objectsplat_ros.ros.convert import common
-from objectsplat_ros.snapshot import MapObject
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _EDGES = np.concatenate([(a, b) for a, b in combinations(_CORNERS, 2) if (a != b).sum() == 1])

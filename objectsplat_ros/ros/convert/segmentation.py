@@ -5,8 +5,8 @@ import array
 import cv2
 import numpy as np
 
+from objectsplat_ros.core.frames import MaskRequest, Masks
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.frames import MaskRequest, Masks
 from objectsplat_ros.ros.convert.common import fill
 from objectsplat_ros.srv import Segment
 

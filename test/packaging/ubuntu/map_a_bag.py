@@ -11,7 +11,7 @@ from objectsplat_ros.msg import Objects
 from support import scenes
 from support.launching import launch
 
-from objectsplat_ros.storage.bag_writer import BagWriter
+from objectsplat_ros.recordings.bag_writer import BagWriter
 
 CAMERA = scenes.CAMERA.resized(320, 240)
 PATIENCE_S = 900

@@ -1,0 +1,1 @@
+"""What every stage shares: cameras, transforms, frames, keyframes, tiles and kernels."""

@@ -1,0 +1,1 @@
+"""Keyframes to metric depth and its expected error."""

@@ -1,0 +1,1 @@
+"""Bags and other recorded formats, read and written."""

@@ -1,0 +1,1 @@
+"""The files that mapping leaves for other tools."""

@@ -1,1 +1,0 @@
-"""Keyframes to metric depth."""

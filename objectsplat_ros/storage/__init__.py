@@ -1,1 +1,0 @@
-"""Bags, PLY files and the map file."""
