@@ -40,16 +40,14 @@ class CornerTracker:
             warp = camera.matrix @ odom_from_camera[:3, :3].T @ turn @ np.linalg.inv(camera.matrix)
             before = cv2.warpPerspective(before, warp, image.shape[::-1], borderValue=(128,))
             start = cv2.perspectiveTransform(pixels[None], warp)[0]
-            pixels, found, _ = cv2.calcOpticalFlowPyrLK(before, image, start, start.copy(), **_FLOW)
-            back, returned, _ = cv2.calcOpticalFlowPyrLK(
-                image, before, pixels, start.copy(), **_FLOW
-            )
-            kept = np.logical_and(found, returned)[:, 0] & (
-                np.hypot(*(back - start).T) < ROUND_TRIP_PX
-            )
+            pixels, kept = _flow(before, image, start)
             for where in (start, pixels):
                 kept &= ((where > 6) & (where < (camera.width - 7, camera.height - 7))).all(1)
-            ids, pixels = ids[kept], pixels[kept]
+            ids, start, pixels = ids[kept], start[kept], pixels[kept]
+            if len(ids):
+                back, kept = _flow(image, before, pixels)
+                kept &= np.hypot(*(back - start).T) < ROUND_TRIP_PX
+                ids, pixels = ids[kept], pixels[kept]
 
         spacing = round(SPACING * camera.width)
         free = cv2.erode(usable.astype(np.uint8), np.ones((13, 13), np.uint8))
@@ -62,3 +60,9 @@ class CornerTracker:
             self._issued += len(new)
         self._last, self._corners = (image, odom_from_camera[:3, :3]), Corners(ids, pixels)
         return self._corners
+
+
+def _flow(first: np.ndarray, second: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where pixels [N, 2] of one image are in another, and which were found."""
+    pixels, found, _ = cv2.calcOpticalFlowPyrLK(first, second, at, at.copy(), **_FLOW)
+    return pixels, found[:, 0] > 0

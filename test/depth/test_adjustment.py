@@ -1,0 +1,76 @@
+"""Corner tracks and bundle adjustment, on a box room with exact geometry."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support import mapping, scenes
+
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.resample import make_keyframe
+from objectsplat_ros.depth.adjustment import adjust
+from objectsplat_ros.depth.matching import grey_of
+from objectsplat_ros.depth.tracks import Corners, CornerTracker
+from objectsplat_ros.settings.tree import Settings
+
+CAMERA = Pinhole(256, 192, 200.0, 204.0, 124.0, 97.0)
+POSES = np.array(mapping.slide(10, x=-0.6))
+SETTINGS = Settings()
+
+
+def keyframes():
+    frames = mapping.frames(POSES, depth=False, camera=CAMERA)
+    return [make_keyframe(f, k, f.map_from_camera, SETTINGS.map) for k, f in enumerate(frames)]
+
+
+def pixels_of(points, pose, camera=CAMERA):
+    local = rigid.apply(rigid.invert(pose), points) @ camera.matrix.T
+    return local[:, :2] / local[:, 2:]
+
+
+def exact_corners(poses, camera, rng):
+    points = rng.uniform((1, -1, 0), (3, 1, 1.5), (250, 3))
+    return [Corners(np.arange(len(points)), pixels_of(points, pose, camera)) for pose in poses]
+
+
+def relative_turns(poses):
+    return Rotation.from_matrix(poses[:-1, :3, :3].transpose(0, 2, 1) @ poses[1:, :3, :3])
+
+
+def test_corners_follow_their_points_through_a_change_of_exposure():
+    tracker, (first, second) = CornerTracker(), keyframes()[:2]
+    before = tracker.track(CAMERA, grey_of(first), first.usable, POSES[0])
+    after = tracker.track(CAMERA, 0.6 * grey_of(second) - 30, second.usable, POSES[1])
+    _, old, new = np.intersect1d(before.ids, after.ids, return_indices=True)
+    column, row = before.pixels[old].astype(int).T
+    local = CAMERA.rays() * scenes.render(mapping.SCENE, CAMERA, POSES[0])[1][..., None]
+    expected = pixels_of(rigid.apply(POSES[0], local[row, column]), POSES[1])
+    assert len(old) > 100
+    assert np.median(np.linalg.norm(after.pixels[new] - expected, axis=1)) < 0.3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_adjustment_takes_out_most_of_the_poses_jitter(seed):
+    rng, given = np.random.default_rng(seed), POSES.copy()
+    jitter = Rotation.from_rotvec(rng.normal(0, 0.15, (len(POSES), 3)), degrees=True)
+    given[:, :3, :3] = jitter.as_matrix() @ POSES[:, :3, :3]
+    adjusted, _ = adjust(CAMERA, given, exact_corners(POSES, CAMERA, rng))
+    before, after = (
+        (relative_turns(poses) * relative_turns(POSES).inv()).magnitude().mean()
+        for poses in (given, adjusted)
+    )
+    assert after < before / 2
+
+
+def test_exact_poses_and_a_right_focal_length_are_left_alone():
+    adjusted, zoom = adjust(CAMERA, POSES, exact_corners(POSES, CAMERA, np.random.default_rng(0)))
+    assert np.abs(adjusted - POSES).max() < 1e-4 and zoom == pytest.approx(1, abs=1e-4)
+
+
+def test_the_focal_length_moves_towards_the_true_one():
+    true = replace(CAMERA, fx=CAMERA.fx * 1.01, fy=CAMERA.fy * 1.01)
+    turning = [scenes.look_at((-0.6, k / 10, 1.2), (2, k % 3 - 1, k % 2)) for k in range(10)]
+    corners = exact_corners(turning, true, np.random.default_rng(0))
+    assert 1.005 < adjust(CAMERA, np.array(turning), corners)[1] < 1.0101
