@@ -40,7 +40,7 @@ class Intake:
         self._is_new = self._only_zero_poses = not mapper.keyframes.entries
         self._out_of_reach = ""
         self.seconds = 0.0  # spent on comparing keyframes
-        self._doubt_place("A map is resumed.", required=self._is_odometry())
+        self._verify_place("A map is resumed.", required=self._is_odometry())
 
     def add_frame(self, frame: Frame, effort: float = 1.0) -> None:
         self._mapper.placement.check_frame_name(frame)
@@ -61,7 +61,7 @@ class Intake:
     def end_run(self) -> None:
         """Decide on every frame that waits."""
         self._take(self._check.end_run)
-        self._doubt_earlier_frames(final=True)
+        self._recheck_earlier_frames(final=True)
         if self._fit:
             self._map(self._fit.flush(final=True))
 
@@ -69,7 +69,7 @@ class Intake:
         """The next frame's odometry and clock may have restarted."""
         self.end_run()
         self._mapper.interrupt()
-        self._doubt_place("Time has jumped back.", required=self._is_odometry())
+        self._verify_place("Time has jumped back.", required=self._is_odometry())
 
     def problems(self) -> list[str]:
         """Why frames are being kept from the map just now."""
@@ -78,7 +78,7 @@ class Intake:
         return [text for text in (fault and fault.text, fit, self._out_of_reach) if text]
 
     def warnings(self) -> list[str]:
-        """Doubts that mapping goes on in spite of."""
+        """Possible faults that mapping goes on in spite of."""
         return [each.text for each in self._check.consistency.warnings if self.counts]
 
     def _take(self, check: Callable[[], list[Shot]]) -> None:
@@ -94,7 +94,7 @@ class Intake:
             # Odometry drifts, so a later misfit would say nothing of how this began.
             if (fit := self._fit) and (fit.fits or (fit.is_new_ground and self._is_odometry())):
                 self._fit = None
-        self._doubt_earlier_frames()
+        self._recheck_earlier_frames()
         self._follow_routes()
 
     def _map(self, shots: list[Shot]) -> None:
@@ -104,7 +104,7 @@ class Intake:
             self._only_zero_poses &= np.allclose(shot.odom_from_base, np.eye(4), atol=1e-6)
             if self._settings.check_up:
                 self._up.add(shot)
-                # A verdict from an earlier run stands until this one has shown otherwise.
+                # A result from an earlier run stands until this one has shown otherwise.
                 if self._up.fault or self._up.grounds or self._is_new:
                     self._mapper.placement.doubts["up"] = self._up.fault
             self._on_mapped(shot.frame)
@@ -128,19 +128,19 @@ class Intake:
             self._mapper.correct_route(self._routes.pop(0))
 
     def _follow_jump(self, jump: Jump) -> None:
-        doubtful, link = jump.to_origin or self._is_odometry(), jump.earlier_from_later
+        may_be_lost, link = jump.to_origin or self._is_odometry(), jump.earlier_from_later
         # Keyframes of an earlier run would not move along.
-        if link is not None and not self._fit and (self._is_new or not doubtful):
+        if link is not None and not self._fit and (self._is_new or not may_be_lost):
             earlier = np.eye(4) if self._smooth_from_odom is None else self._smooth_from_odom
-            self._smooth_from_odom, doubtful = earlier @ link, False
+            self._smooth_from_odom, may_be_lost = earlier @ link, False
         if jump.text:
-            self._warn(jump.text + " It lasts, so it is followed." * (not doubtful))
-        if doubtful:
+            self._warn(jump.text + " It lasts, so it is followed." * (not may_be_lost))
+        if may_be_lost:
             if self._fit:
                 self._map(self._fit.flush(final=True))
             if jump.text:
                 self._mapper.interrupt()
-            self._doubt_place(jump.text or "Poses have had a gap.", required=jump.to_origin)
+            self._verify_place(jump.text or "Poses have had a gap.", required=jump.to_origin)
 
     def _undo_false_start(self, shot: Shot) -> None:
         """A lone first pose, or zeros until a fix, must not decide where the map is."""
@@ -161,7 +161,7 @@ class Intake:
     def _is_odometry(self) -> bool:
         return is_odometry(self._mapper.map_frame, self._settings.odom_frame)
 
-    def _doubt_place(self, occasion: str, required: bool) -> None:
+    def _verify_place(self, occasion: str, required: bool) -> None:
         """A fit is `required` where odometry has, or may have, started again."""
         measured = any(entry.measured for entry in self._mapper.keyframes.entries.values())
         if measured and self._settings.check_poses:
@@ -174,17 +174,17 @@ class Intake:
             self._check.drop(Unusable("out_of_reach", self._out_of_reach))
         return not self._out_of_reach
 
-    def _doubt_earlier_frames(self, final: bool = False) -> None:
+    def _recheck_earlier_frames(self, final: bool = False) -> None:
         """A lens or mount was as wrong before the motion showed it."""
         if not (self._is_new and self.counts):
             return
-        consistency, doubt = self._check.consistency, ""
+        consistency, fault = self._check.consistency, ""
         if consistency.fault and consistency.was_always_so():
             certain = final or self.health.drops["inconsistent"] >= WINDOW
             if certain and self.counts["keyframes"] <= MAX_UNDONE:
                 return self._undo(Unusable("inconsistent", consistency.fault.text))
-            doubt = (
+            fault = (
                 "There is no occupancy grid, as keyframes were mapped before this fault showed: "
                 + consistency.fault.text
             )
-        self._mapper.placement.doubts["poses"] = doubt
+        self._mapper.placement.doubts["poses"] = fault

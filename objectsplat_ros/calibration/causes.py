@@ -16,7 +16,7 @@ from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.sensors.poses import BODY_FROM_OPTICAL
 from objectsplat_ros.settings.input import InputSettings
 
-WITNESSES = 3  # steps that must clearly favour a fault
+MIN_SUPPORT = 3  # steps that must clearly favour a fault
 GAIN = 0.7  # the share of the error that a fault may leave unexplained
 PER_UNKNOWN = 1.05  # more unknowns fit anything a little better
 # Smaller faults blur a map, and stereo's adjustment takes up some of them. Larger ones falsify it.
@@ -54,8 +54,8 @@ WRONG_DEPTH = Cause(
 
 def diagnose(steps: Steps, settings: InputSettings) -> Cause | None:
     """None if the steps are as they should be, or no known fault explains them."""
-    witnesses = max(min(WITNESSES, len(steps)), 2)
-    if (np.median(steps.as_given, axis=1) > CLEAR_DEG).sum() < witnesses:
+    needed = max(min(MIN_SUPPORT, len(steps)), 2)
+    if (np.median(steps.as_given, axis=1) > CLEAR_DEG).sum() < needed:
         return None
     fits = [(cause, cause.errors_deg(steps)) for cause in _fit(steps, settings) if cause.errors_deg]
     cause, errors_deg = min(fits, key=lambda f: typical_deg(f[1]) * PER_UNKNOWN ** f[0].unknowns)
@@ -63,12 +63,12 @@ def diagnose(steps: Steps, settings: InputSettings) -> Cause | None:
     # What is left must be small too, or this is merely the least bad of the guesses.
     left_deg = np.median(errors_deg, axis=1)
     favour = clearly_worse(steps.as_given, errors_deg) & (left_deg < 3 * CLEAR_DEG)
-    if explains and favour.sum() >= witnesses and not steps.overlap(favour):
+    if explains and favour.sum() >= needed and not steps.overlap(favour):
         return cause if cause.serious else None
     # Free depths take up much of any error, so this comes last and needs a large one.
     wrong = np.median(steps.as_given, axis=1) > 4 * CLEAR_DEG
     wrong &= np.median(steps.if_depth_is_wrong(), axis=1) < CLEAR_DEG
-    lasting = wrong.sum() >= max(WITNESSES, len(steps) / 2) and not steps.overlap(wrong)
+    lasting = wrong.sum() >= max(MIN_SUPPORT, len(steps) / 2) and not steps.overlap(wrong)
     return WRONG_DEPTH if lasting else None
 
 
@@ -211,6 +211,6 @@ def _mount(turn: np.ndarray, steps: int) -> Cause:
         "Correct the static transform to the camera.",
         partial(Steps.if_camera_turned, turn=turn),
         # Three unknowns can be bent to fit a few rough steps.
-        angle_deg > MIN_TURN_DEG * (1.5 if steps < 2 * WITNESSES else 1),
+        angle_deg > MIN_TURN_DEG * (1.5 if steps < 2 * MIN_SUPPORT else 1),
         unknowns=3,
     )

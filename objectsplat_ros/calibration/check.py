@@ -15,7 +15,7 @@ from objectsplat_ros.settings.tree import Settings
 
 
 class KeyframeCheck:
-    """Keyframes come out in order, most at once and a doubtful one after the next few."""
+    """Keyframes come out in order, most at once and a suspect one after the next few."""
 
     def __init__(self, settings: Settings) -> None:
         self.health = Health(time.monotonic)  # of what it drops
@@ -31,15 +31,15 @@ class KeyframeCheck:
         if not self._settings.input.check_poses:
             return [Shot(frame)]
         self._jumps.held.append(Shot(frame))
-        return self._judge(self._jumps.release())
+        return self._check_consistency(self._jumps.release())
 
     def pause(self) -> list[Shot]:
         """No keyframe has come for a while. One whose pose leaps goes on waiting."""
-        return self._judge(self._jumps.release_lone_first()) + self.consistency.flush()
+        return self._check_consistency(self._jumps.release_lone_first()) + self.consistency.flush()
 
     def end_run(self) -> list[Shot]:
         """Decide on all. The next keyframe has nothing to do with the last."""
-        passed = self._judge(self._jumps.release(final=True)) + self.consistency.flush()
+        passed = self._check_consistency(self._jumps.release(final=True)) + self.consistency.flush()
         self._jumps = JumpFilter(self._settings, self.drop)
         self.consistency.start_over()
         return passed
@@ -47,5 +47,5 @@ class KeyframeCheck:
     def drop(self, why: Unusable) -> None:
         self.health.failed("check", why)
 
-    def _judge(self, shots: list[Shot]) -> list[Shot]:
+    def _check_consistency(self, shots: list[Shot]) -> list[Shot]:
         return [passed for shot in shots for passed in self.consistency.add(shot)]

@@ -7,8 +7,8 @@ import numpy as np
 
 from objectsplat_ros.calibration.causes import (
     FROZEN,
+    MIN_SUPPORT,
     UNEXPLAINED,
-    WITNESSES,
     Cause,
     diagnose,
     other_resolution,
@@ -24,7 +24,7 @@ from objectsplat_ros.settings.tree import Settings
 WINDOW = 24  # steps that a fault is fitted to
 OPENING = 5  # keyframes that wait for the first diagnosis
 PERIOD = 6  # keyframes between two diagnoses, at first and while there is a fault
-RECENT = 6  # verdicts, of which two thirds must disagree where no cause is found
+RECENT = 6  # compared steps, of which two thirds must disagree where no cause is found
 SURGE = 4  # a step with this many times the usual error may be the start of a fault
 
 
@@ -40,7 +40,7 @@ class Consistency:
         self._steps: deque[Step] = deque(maxlen=WINDOW)
         self._past: list[Step] = []  # of keyframes that have passed, thinned as they add up
         self._spans = Spans()
-        self._verdicts: deque[Agreement] = deque(maxlen=RECENT)
+        self._agreements: deque[Agreement] = deque(maxlen=RECENT)
         self._seen = self._undiagnosed = self._surging = 0
 
     def add(self, shot: Shot) -> list[Shot]:
@@ -50,26 +50,26 @@ class Consistency:
         if step := self._spans.step_to(shot):
             self._surging = self._surging + 1 if self._surges(step) else 0
             self._steps.append(step)
-        if shot.step and shot.step.verdict is not Agreement.UNKNOWN:
-            self._verdicts.append(shot.step.verdict)
+        if shot.step and shot.step.agreement is not Agreement.UNKNOWN:
+            self._agreements.append(shot.step.agreement)
         self._last = shot
         self.held.append(shot)
         self._seen += 1
         self._undiagnosed += 1
         if self._seen < OPENING:
             return []
-        doubted = shot.step is not None and shot.step.verdict is Agreement.DISAGREES
-        urgent = not self.fault and (doubted or SPAN < self._surging <= RECENT)
+        suspect = shot.step is not None and shot.step.agreement is Agreement.DISAGREES
+        urgent = not self.fault and (suspect or SPAN < self._surging <= RECENT)
         period = PERIOD if self.fault or self._suspicion or self._seen < WINDOW else WINDOW
         if self._seen == OPENING or self._undiagnosed >= period or urgent:
-            self._judge()
+            self._diagnose()
         if self.fault and self._is_over(self.fault):
             self.fault = None
             self._forget()
         if self.fault:
             # The newest few may turn out to be the first after the fault's end.
-            self._refuse(len(self.held) - (0 if doubted else WITNESSES))
-        waits = (doubted or 0 < self._surging < RECENT) and len(self.held) < RECENT
+            self._refuse(len(self.held) - (0 if suspect else MIN_SUPPORT))
+        waits = (suspect or 0 < self._surging < RECENT) and len(self.held) < RECENT
         return [] if self.fault or waits else self._release()
 
     @property
@@ -83,12 +83,12 @@ class Consistency:
         if not self._past:
             return True
         steps = self._stacked(self._past)
-        return clearly_worse(self.fault.errors_deg(steps), steps.as_given).sum() < WITNESSES
+        return clearly_worse(self.fault.errors_deg(steps), steps.as_given).sum() < MIN_SUPPORT
 
     def flush(self) -> list[Shot]:
         """Decide with what there is."""
         if self._undiagnosed:
-            self._judge()
+            self._diagnose()
         if self.fault:
             self._refuse(len(self.held))
         return self._release()
@@ -107,7 +107,7 @@ class Consistency:
     def _forget(self) -> None:
         self._spans = Spans()
         self._steps.clear()
-        self._verdicts.clear()
+        self._agreements.clear()
         self._surging = 0
 
     def _stacked(self, steps: Sequence[Step]) -> Steps:
@@ -116,12 +116,12 @@ class Consistency:
 
     def _surges(self, step: Step) -> bool:
         before = list(self._steps)[: len(self._steps) - self._surging]
-        if len(before) < WITNESSES:
+        if len(before) < MIN_SUPPORT:
             return False
         usual_deg = np.median([each.error_deg for each in before])
         return step.error_deg > max(SURGE * usual_deg, 2 * CLEAR_DEG)
 
-    def _judge(self) -> None:
+    def _diagnose(self) -> None:
         self._undiagnosed = 0
         fault = None
         if self._steps:
@@ -134,8 +134,8 @@ class Consistency:
             if fault := diagnose(self._stacked(newest), self._settings.input):
                 self._steps = deque(newest, maxlen=WINDOW)
         self.fault = fault or self.fault
-        against = self._verdicts.count(Agreement.DISAGREES)
-        if against >= max(WITNESSES, 2 / 3 * len(self._verdicts)):
+        against = self._agreements.count(Agreement.DISAGREES)
+        if against >= max(MIN_SUPPORT, 2 / 3 * len(self._agreements)):
             self.fault = self.fault or UNEXPLAINED
         if self.fault and self._is_frozen():
             self.fault = FROZEN
@@ -148,15 +148,15 @@ class Consistency:
     def _is_over(self, cause: Cause) -> bool:
         """A step that would look the same either way, such as a straight one, proves nothing."""
         if cause.errors_deg is None:
-            return Agreement.DISAGREES not in self._verdicts and not self._is_frozen()
+            return Agreement.DISAGREES not in self._agreements and not self._is_frozen()
         if not self._steps:
             return False
         steps = self._stacked(list(self._steps)[-PERIOD:])
         corrected = cause.errors_deg(steps)
         refuted = clearly_worse(corrected, steps.as_given)
-        recent = list(self._verdicts)[-WITNESSES:]
-        upheld = clearly_worse(steps.as_given, corrected)[-WITNESSES:].any()
-        return refuted.sum() >= WITNESSES and not upheld and Agreement.DISAGREES not in recent
+        recent = list(self._agreements)[-MIN_SUPPORT:]
+        upheld = clearly_worse(steps.as_given, corrected)[-MIN_SUPPORT:].any()
+        return refuted.sum() >= MIN_SUPPORT and not upheld and Agreement.DISAGREES not in recent
 
     def _refuse(self, count: int) -> None:
         assert self.fault is not None

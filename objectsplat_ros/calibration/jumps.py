@@ -96,10 +96,10 @@ class JumpFilter:
         return self._is_smooth(self._last, self.held[0])
 
     def _is_smooth(self, earlier: Shot, later: Shot) -> bool:
-        verdict = later.after(earlier).verdict
-        spun = verdict is not Agreement.AGREES and _turn_deg(earlier, later) > SPIN_DEG
-        doubted = spun or verdict is Agreement.DISAGREES
-        return not doubted and not self._leaps(earlier, later).any()
+        agreement = later.after(earlier).agreement
+        spun = agreement is not Agreement.AGREES and _turn_deg(earlier, later) > SPIN_DEG
+        suspect = spun or agreement is Agreement.DISAGREES
+        return not suspect and not self._leaps(earlier, later).any()
 
     def _has_settled(self) -> bool:
         newest = self.held[-LASTING:]
@@ -137,13 +137,13 @@ class JumpFilter:
         if _apart_m(start, back).max() > (len(away) + 1) * max(leap_m, 2 * self._least_leap_m):
             return False
         sides = away[0].after(start), back.after(away[-1])
-        agreeing = [side for side in sides if side.verdict is Agreement.AGREES]
-        doubted = any(side.verdict is Agreement.DISAGREES for side in sides)
+        agreeing = [side for side in sides if side.agreement is Agreement.AGREES]
+        suspect = any(side.agreement is Agreement.DISAGREES for side in sides)
         off_odom_m, off_map_m = np.min([_off_course_m(start, shot, back) for shot in away], axis=0)
         off_deg = min(_off_course_deg(start, shot, back) for shot in away)
         # Someone who steps in front of the camera makes images disagree too, with a steady pose.
         strays = off_odom_m > self._spacing_m or off_deg > SWERVE_DEG
-        if doubted and strays and not agreeing and back.after(start).verdict is Agreement.AGREES:
+        if suspect and strays and not agreeing and back.after(start).agreement is Agreement.AGREES:
             return True
         flicks = off_deg > max(SPIN_DEG, FLICK_DEG_S * _seconds(start, back) / 2)
         if len(away) == 1 and not agreeing and flicks:
@@ -161,12 +161,12 @@ class JumpFilter:
         """Whether a leap is more than a gap between keyframes. `beside` is a step next to it."""
         step, beside = later.after(earlier), beside or (None if earlier.jump else earlier.step)
         in_odom_m, in_map_m = _apart_m(earlier, later)
-        if step.verdict is Agreement.DISAGREES or in_map_m > in_odom_m + self._least_leap_m:
+        if step.agreement is Agreement.DISAGREES or in_map_m > in_odom_m + self._least_leap_m:
             return True
         if step.is_measured:
             return False
         seconds, speed_m_s = _seconds(earlier, later), self._usual_pace()[1]
-        if step.verdict is Agreement.AGREES:
+        if step.agreement is Agreement.AGREES:
             if np.median(step.matches.flow_deg()) < STILL_DEG:
                 return True
             # Without depth any length of step agrees, but a false one puts the scene far away.
@@ -191,8 +191,8 @@ class JumpFilter:
             return None
         distance_m = _apart_m(last, shot)[1]
         turn_deg = _turn_deg(last, shot)
-        breaks = step.verdict is Agreement.DISAGREES and all(
-            later.after(shot).verdict is Agreement.AGREES for later in self.held[1:2]
+        breaks = step.agreement is Agreement.DISAGREES and all(
+            later.after(shot).agreement is Agreement.AGREES for later in self.held[1:2]
         )
         home_m, home_rad = rigid.separation(shot.odom_from_base, np.eye(4))
         unturned = np.degrees(home_rad) < SPIN_DEG or shot.frame.base_from_camera is None

@@ -63,13 +63,13 @@ class MapFit:
     def add(self, shot: Shot) -> list[Shot]:
         """The keyframes that may now be mapped."""
         self._seen += 1
-        verdict = self._judge(shot)
+        agreement = self._compare(shot)
         # Those from before the localiser found its place were somewhere else.
         while self.held and self._required and not self._placed_alike(self.held[0], shot):
             self._refuse(1)
         self.held.append(shot)
-        self.fits = verdict is Agreement.AGREES
-        if verdict is Agreement.DISAGREES:
+        self.fits = agreement is Agreement.AGREES
+        if agreement is Agreement.DISAGREES:
             self._contradicted = True
             self._refuse(len(self.held))
         if self.fits or self.is_new_ground:
@@ -96,7 +96,7 @@ class MapFit:
         as_then = earlier.frame.map_from_odom @ shot.frame.odom_from_camera
         return bool(gap_m(as_then, shot.frame.map_from_camera, 2 * self._slack_m) < self._slack_m)
 
-    def _judge(self, shot: Shot) -> Agreement:
+    def _compare(self, shot: Shot) -> Agreement:
         # Corners look alike only at one scale, and the map may hold smaller images.
         frame, stored = shot.frame, self._old[-1].camera
         area = stored.width * stored.height

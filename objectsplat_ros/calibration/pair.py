@@ -87,7 +87,7 @@ class Matches:
 class Pair:
     second_from_first: np.ndarray
     matches: Matches
-    verdict: Agreement
+    agreement: Agreement
 
     @property
     def is_measured(self) -> bool:
@@ -106,7 +106,7 @@ class Pair:
     @property
     def explains_flow(self) -> bool:
         """A small flow is within the tolerance of any motion, so this asks for more."""
-        if self.verdict is not Agreement.AGREES:
+        if self.agreement is not Agreement.AGREES:
             return False
         errors_deg = self.matches.errors_deg(self.second_from_first)
         return bool(2 * np.median(errors_deg) < np.median(self.matches.flow_deg()))
@@ -114,13 +114,13 @@ class Pair:
 
 def compare(first: View, second: View, second_from_first: np.ndarray) -> Pair:
     matches = Matches.between(first, second)
-    verdict = _by_corners(matches, second_from_first, first.camera.fx)
-    if verdict is Agreement.UNKNOWN:
-        verdict = _by_depth(first, second, second_from_first)
+    agreement = _by_corners(matches, second_from_first, first.camera.fx)
+    if agreement is Agreement.UNKNOWN:
+        agreement = _by_depth(first, second, second_from_first)
         # Before a camera that stands still, depth changes as people come and go.
-        if verdict is Agreement.DISAGREES and np.abs(second_from_first - np.eye(4)).max() < STILL:
-            verdict = Agreement.UNKNOWN
-    return Pair(second_from_first, matches, verdict)
+        if agreement is Agreement.DISAGREES and np.abs(second_from_first - np.eye(4)).max() < STILL:
+            agreement = Agreement.UNKNOWN
+    return Pair(second_from_first, matches, agreement)
 
 
 def _by_corners(matches: Matches, motion: np.ndarray, focal_px: float) -> Agreement:

@@ -59,7 +59,7 @@ class Spans:
         earlier, step = self._earlier, None
         if shot.step and earlier:
             # One bad pose is not to spoil several steps.
-            unbroken = shot.step.verdict is not Agreement.DISAGREES and not shot.jump
+            unbroken = shot.step.agreement is not Agreement.DISAGREES and not shot.jump
             if unbroken and len(shot.after(earlier[0]).matches) >= SAMPLE:
                 step = Step.between(earlier[0], shot)
             elif len(shot.step.matches) >= MIN_MATCHES:

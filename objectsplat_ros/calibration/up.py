@@ -13,7 +13,7 @@ from objectsplat_ros.calibration.pair import Agreement
 from objectsplat_ros.calibration.shot import Shot
 from objectsplat_ros.calibration.view import View
 
-HISTORY = 240  # keyframes; a verdict for up is final after so many
+HISTORY = 240  # keyframes; that z is up is final after so many
 NORMALS = 60  # that are kept of a keyframe
 PERIOD = 8
 UPRIGHT = np.cos(np.radians(55))  # a hand-held camera looks down this far on average
@@ -44,13 +44,13 @@ class UpCheck:
         if (depth_m := shot.view.depth_m) is not None and depth_m.any():
             self._normals.append(flat_normals(shot.view, NORMALS) @ pose[:3, :3].T)
             self._ranges_m.append(float(np.median(depth_m[depth_m > 0])))
-        elif shot.step and shot.step.verdict is Agreement.AGREES:
+        elif shot.step and shot.step.agreement is Agreement.AGREES:
             self._ranges_m.append(1 / max(shot.step.nearness, 1e-3))
         self._seen += 1
         if self._seen <= PERIOD or self._seen % PERIOD == 0:
-            self._judge()
+            self._diagnose()
 
-    def _judge(self) -> None:
+    def _diagnose(self) -> None:
         self.grounds = ""
         problem = self._problem()
         self.fault = problem and (

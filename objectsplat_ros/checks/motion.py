@@ -30,7 +30,7 @@ class Motion:
         self._with_depth = 0
         self._steps: list[Step] = []
         self._jumps: list[Jump] = []
-        self._verdicts: Counter[Agreement] = Counter()
+        self._agreements: Counter[Agreement] = Counter()
         self._strides_m: list[float] = []
         self._errors_deg: list[float] = []
         self._parallaxes_deg: list[float] = []
@@ -56,8 +56,8 @@ class Motion:
                 self._up.add(shot)
             self._steps += filter(None, [self._spans.step_to(shot)])
             if pair := shot.step:
-                self._verdicts[pair.verdict] += 1
-                if pair.verdict is Agreement.AGREES:
+                self._agreements[pair.agreement] += 1
+                if pair.agreement is Agreement.AGREES:
                     # Without depth, whose noise is not the poses' fault.
                     matches = replace(pair.matches, depth_m=np.zeros(len(pair.matches)))
                     motion = pair.second_from_first
@@ -115,8 +115,10 @@ class Motion:
         yield line("timing", offsets, "the stamps", "changes of speed")
 
     def _poses(self) -> Finding:
-        by_features, by_depth = (self._verdicts[v] for v in (Agreement.AGREES, Agreement.PLAUSIBLE))
-        text = f"Of {self._verdicts.total()} steps, {by_features} agree by features"
+        by_features, by_depth = (
+            self._agreements[v] for v in (Agreement.AGREES, Agreement.PLAUSIBLE)
+        )
+        text = f"Of {self._agreements.total()} steps, {by_features} agree by features"
         if self._errors_deg:
             text += f" (to {np.median(self._errors_deg):.2f} degrees)"
         if by_depth:
@@ -124,7 +126,7 @@ class Motion:
         if self._errors_deg and np.median(self._errors_deg) > CLEAR_DEG:
             advice = "That is rough: check the camera's mount and input.time_offset_s."
             return Finding("warn", "poses", f"{text}. {advice}")
-        if 2 * (by_features + by_depth) > self._verdicts.total():
+        if 2 * (by_features + by_depth) > self._agreements.total():
             return Finding("ok", "poses", text)
         return Finding("skip", "poses", f"{text}. The rest could not be checked.")
 
@@ -149,7 +151,7 @@ class Motion:
         parallax_deg = np.quantile(self._parallaxes_deg or [0], 0.8)
         if self._parallaxes_deg:
             text += f"; features move {parallax_deg:.1f} degrees in the larger steps"
-        tracked = 2 * len(self._parallaxes_deg) > self._verdicts.total()
+        tracked = 2 * len(self._parallaxes_deg) > self._agreements.total()
         if tracked and moves >= 2 and parallax_deg >= MIN_PARALLAX_DEG:
             return Finding("ok", "parallax", text)
         if self._with_depth:
@@ -157,7 +159,7 @@ class Motion:
         if moves < 2:
             advice = "Without depth, the camera has to move and not only turn."
             return Finding("FAIL", "parallax", f"{text}. {advice}")
-        if not self._verdicts:
+        if not self._agreements:
             return Finding("skip", "parallax", f"{text}. Not checked: no step was.")
         advice = "That is little: move closer, or raise map.keyframe_distance_m."
         if not tracked:
