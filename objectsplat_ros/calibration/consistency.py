@@ -139,11 +139,11 @@ class Consistency:
             self.fault = self.fault or UNEXPLAINED
         if self.fault and self._is_frozen():
             self.fault = FROZEN
+        if self._suspicion and (self.fault or self._is_over(self._suspicion)):
+            self._suspicion = None
 
     def _is_frozen(self) -> bool:
         return bool(self._steps) and self._steps[-1].is_frozen
-        if self._suspicion and (self.fault or self._is_over(self._suspicion)):
-            self._suspicion = None
 
     def _is_over(self, cause: Cause) -> bool:
         """A step that would look the same either way, such as a straight one, proves nothing."""
