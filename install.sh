@@ -30,6 +30,10 @@ python3 -m venv "$environment"
 pip=("$environment/bin/python" -I -m pip)
 "${pip[@]}" install --upgrade pip
 "${pip[@]}" install 'numpy<2' --editable "$package[video]" "$@"
+# The mapper's kernels reach a GPU through numba-cuda, with the toolkit that gsplat needs anyway.
+cuda=$("$environment/bin/python" -I -c \
+    'import torch; print(torch.version.cuda if torch.cuda.is_available() else "")')
+if [[ $cuda ]]; then "${pip[@]}" install 'numpy<2' numba-cuda "cuda-bindings==${cuda%%.*}.*"; fi
 
 cd "$workspace"
 build=(colcon build --packages-up-to objectsplat_ros)

@@ -17,8 +17,10 @@ import plain_2dgs
 from scene_tools import SceneFolder, print_table
 
 from objectsplat_ros.core.frames import Frame
-from objectsplat_ros.core.resample import make_keyframe
+from objectsplat_ros.core.keyframe import from_sensor
+from objectsplat_ros.core.resample import working_image
 from objectsplat_ros.core.selection import KeyframeSelector
+from objectsplat_ros.core.transfer import download
 from objectsplat_ros.evaluation.geometry import score_mesh
 from objectsplat_ros.evaluation.hardware import hardware
 from objectsplat_ros.evaluation.truth import prepare_truth, true_view
@@ -28,7 +30,6 @@ from objectsplat_ros.recordings.bags import Bag
 from objectsplat_ros.recordings.replay import Replay
 from objectsplat_ros.results.folder import join_chunks
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.splat.anchors import to_surfels
 from objectsplat_ros.synthetic.flaws import degrade, perturb
 from objectsplat_ros.synthetic.sequence import generate
 
@@ -60,17 +61,13 @@ class RememberingMapper(Mapper):
         super().__init__(settings)
         self._known, self._replaying = measured, bool(measured)
 
-    def _measure(self, keyframe):
-        return (
-            [replace(self._known[keyframe.number])]
-            if self._replaying
-            else super()._measure(keyframe)
-        )
+    def _measure(self, image):
+        return [self._known[image.number]] if self._replaying else super()._measure(image)
 
-    def _add_evidence(self, measured):
+    def _fuse(self, measured):
         for keyframe in measured:
-            self._known.setdefault(keyframe.number, replace(keyframe))
-        super()._add_evidence(measured)
+            self._known.setdefault(keyframe.number, keyframe)
+        super()._fuse(measured)
 
 
 def mapped(mapper, frames):
@@ -84,20 +81,25 @@ def by_2dgs(row, frames, measured, iterations):
     """The map that is fused from the depth of ordinary 2DGS, and the seconds that this took."""
     settings, seconds = settings_of("T0"), 0.0
     mapper = RememberingMapper(settings, measured)
-    keyframes = [make_keyframe(f, 0, f.map_from_camera, settings.map) for f in frames]
+    device = mapper.map.device
+    images = [working_image(f, 0, f.map_from_camera, settings.map) for f in frames]
     if row == "T0+2dgs":
-        start = to_surfels(mapped(mapper, frames).anchors(), np.zeros(3), mapper.device)
+        scene = mapped(mapper, frames).map
+        start = scene.layers.anchors.gather(scene.layers.anchors.tiles()).surfels(
+            -scene.placement.origin
+        )
         seconds = mapper.stats()["seconds"]["quicksplat"]
     started_s = time.perf_counter()
     if row == "sparse+2dgs":
-        start = plain_2dgs.sparse_surfels(keyframes, mapper.device)
-    blank = np.zeros_like(keyframes[0].usable, np.float32)
-    small = [shrunk(replace(each, depth_m=blank, sigma_m=blank)) for each in keyframes]
+        start = plain_2dgs.sparse_surfels(images, device)
+    blank = np.zeros_like(images[0].usable, np.float32)
+    small = [shrunk(from_sensor(replace(each, depth_m=blank), 0.0, device)) for each in images]
     depths = plain_2dgs.optimised_depths(start, small, iterations * len(frames))
     seconds += time.perf_counter() - started_s
+    colors = [download(view.color.permute(1, 2, 0).contiguous()) for view in small]
     rendered = [
-        replace(frame, camera=view.camera, color=view.color, depth_m=depth_m, ignore=None)
-        for frame, view, depth_m in zip(frames, small, depths, strict=True)
+        replace(frame, camera=small[0].camera, color=color, depth_m=depth_m, ignore=None)
+        for frame, color, depth_m in zip(frames, colors, depths, strict=True)
     ]
     return mapped(Mapper(settings_of("points")), rendered), seconds
 
@@ -110,7 +112,7 @@ def measure(frames, truth, args):
         else:
             mapper = mapped(RememberingMapper(settings_of(row), measured), frames)
             seconds = mapper.stats()["seconds"]["quicksplat"]
-        mesh = join_chunks(mapper.snapshot(everything=True).chunks.values()).mesh
+        mesh = join_chunks(mapper.map.snapshot().chunks.values()).mesh
         figures[row] = score_mesh(truth, mesh.vertices, mesh.triangles) | {"seconds": seconds}
         print(f"  {row}: F {figures[row]['fscore']:.3f} in {seconds:.1f} s", file=sys.stderr)
     return figures

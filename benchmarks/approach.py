@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from objectsplat_ros.core.snapshot import Grid
-from objectsplat_ros.planning.approach import approach
+from objectsplat_ros.goals.approach import approach
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from support.flat import CELL_M, Flat

@@ -27,7 +27,7 @@ FIGURES = ("unsafe_m2", "lane_free", "route_open")
 def measure(score, scene, bag, profile, source):
     overrides = {"objects.enabled": False, "input.use_depth": source == "depth"}
     run = map_bag(bag, load_settings(profile, overrides=overrides), log=lambda _: None)
-    if (grid := run.mapper.grid()) is None:
+    if (grid := run.mapper.map.grid()) is None:
         return 0.0, 0.0, 0.0
     with tempfile.TemporaryDirectory() as folder:
         write_grid(Path(folder), grid)

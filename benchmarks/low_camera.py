@@ -53,7 +53,7 @@ def main():
     for height_m in HEIGHTS_M:
         for has_base in (True, False):
             mapper = drive(scene, route, height_m, settings, has_base)
-            heights_m, grid = mapper.anchors()["position"][:, 2], mapper.grid()
+            heights_m, grid = mapper.map.anchors()["position"][:, 2], mapper.map.grid()
             free, cell_m = np.empty((0, 2)), settings.map.voxel_m
             if grid is not None:
                 free = grid.origin[:2] + (np.argwhere(grid.cells == 0)[:, ::-1] + 0.5) * cell_m

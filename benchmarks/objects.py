@@ -19,17 +19,18 @@ from scene_tools import print_table
 
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.frames import Masks
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import PosedImage, from_sensor
+from objectsplat_ros.core.points import FEATURES, Points
+from objectsplat_ros.core.tiles import TILE, as_tiles
 from objectsplat_ros.evaluation.comparison import Options, Run, compare
 from objectsplat_ros.evaluation.metrics import text_table
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.map.surfel_store import AnchorStore
+from objectsplat_ros.map.anchor_store import AnchorStore
+from objectsplat_ros.map.memory import Memory
 from objectsplat_ros.objectgs.labeller import Labeller
 from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.settings.objects import ObjectSettings
 from objectsplat_ros.splat.anchors import seed
 from objectsplat_ros.splat.ids import render_ids
-from objectsplat_ros.splat.records import POINT
 
 VARIANTS = {
     "majority": {"objects.voting": "majority"},
@@ -58,25 +59,24 @@ class Gallery:
     """A wall of bays, each labelled from a view of its own."""
 
     def __init__(self, objects):
-        self.store, self.keyframes = AnchorStore(Pages(sys.maxsize), VOXEL_M), 0
+        self.store, self.keyframes = AnchorStore(Memory(CPU, sys.maxsize), VOXEL_M), 0
         tracemalloc.start()
-        points = np.zeros(80 * 60, POINT)
-        for bay in range(objects // 10):
-            points["cell"] = np.indices((80, 60, 1)).reshape(3, -1).T + np.array([80 * bay, 0, 0])
-            points["position"], points["normal"] = (points["cell"] + 0.5) * VOXEL_M, (0, 0, -1)
-            self.store.update(seed(points, VOXEL_M))
+        cells = np.indices((80 * (objects // 10), 60, 1), np.int32).reshape(3, -1).T
+        features = torch.zeros(len(cells), FEATURES)
+        points = Points(torch.from_numpy(cells), features, VOXEL_M)
+        points.normal[:, 2] = -1
+        every = torch.ones(len(cells), dtype=torch.bool)
+        self.store.replace(as_tiles(np.unique(cells // TILE, axis=0)), seed(points), every, every)
+        self.store.write_back()
         geometry_bytes = tracemalloc.get_traced_memory()[0]
-        self.labeller = Labeller(ObjectSettings(id_weight=0), self.store, VOXEL_M, CPU)
+        self.labeller = Labeller(ObjectSettings(id_weight=0), self.store)
         for bay in range(objects // 10):
             self.label(self.labeller, bay)
         assert len(self.labeller.listing.objects(np.zeros(3))) == objects
         self.kept_mb = (tracemalloc.get_traced_memory()[0] - geometry_bytes) / 2**20
         tracemalloc.stop()
-        state, self.labeller = self.labeller.state(), Labeller(ObjectSettings(), *self._parts())
+        state, self.labeller = self.labeller.state(), Labeller(ObjectSettings(), self.store)
         self.labeller.restore(state)
-
-    def _parts(self):
-        return self.store, VOXEL_M, CPU
 
     def label(self, labeller, bay):
         self.keyframes += 1
@@ -84,8 +84,9 @@ class Gallery:
         pose[:3, 3] = (bay + 0.5) * BAY_M, 1.2, VOXEL_M / 2 - RANGE_M
         depth_m = np.full(shape, RANGE_M, np.float32)
         images = np.zeros((*shape, 3), np.uint8), np.ones(shape, bool)
-        keyframe = Keyframe(self.keyframes, 0, CAMERA, *images, pose, pose, depth_m, depth_m / 200)
-        keyframe.from_sensor = True
+        keyframe = from_sensor(
+            PosedImage(self.keyframes, 0, CAMERA, pose, pose, *images, depth_m), 0.0025, CPU
+        )
         rng = np.random.default_rng(self.keyframes)
         embeddings = dict(enumerate(rng.normal(0, 768**-0.5, (10, 768)), 1))
         labeller.add_masks(
@@ -96,7 +97,7 @@ class Gallery:
     def view_first_bay(self):
         """Masks in with the id loss; an id image and the list of objects out."""
         pose = self.label(self.labeller, 0)
-        render_ids(self.store.in_view(CAMERA, pose, RANGE_M + 1), CAMERA, pose, CPU)
+        render_ids(self.store.gather(self.store.in_view(CAMERA, pose, RANGE_M + 1)), CAMERA, pose)
         self.labeller.listing.objects(np.zeros(3))
 
 

@@ -18,15 +18,16 @@ ROUNDS, GROWTH = 8, 0.3  # densifications in the first half of a run, and the sh
 SPLIT_FROM_M, MIN_OPACITY = 0.03, 0.05
 
 
-def sparse_surfels(keyframes, device):
+def sparse_surfels(images, device):
     """A faint surfel on each corner that triangulates, as wide as the gap to its neighbours."""
     tracker, tracks = CornerTracker(), {}
-    for keyframe in keyframes:
-        camera, pose = keyframe.camera, keyframe.world_from_camera
-        corners = tracker.track(camera, grey_of(keyframe), keyframe.usable, pose)
+    for image in images:
+        camera, pose = image.camera, image.world_from_camera
+        grey = grey_of(image.color.transpose(2, 0, 1).astype(np.float32), image.usable)
+        corners = tracker.track(camera, grey, image.usable, pose)
         for number, (u, v) in zip(corners.ids, corners.pixels, strict=True):
             ray = pose[:3, :3] @ ((u - camera.cx) / camera.fx, (v - camera.cy) / camera.fy, 1)
-            sighting = [*pose[:3, 3], *ray / np.linalg.norm(ray), *keyframe.color[int(v), int(u)]]
+            sighting = [*pose[:3, 3], *ray / np.linalg.norm(ray), *image.color[int(v), int(u)]]
             tracks.setdefault(number, []).append(sighting)
     rows = []
     for eyes, rays, colors in (np.hsplit(np.array(track), 3) for track in tracks.values()):
@@ -38,8 +39,14 @@ def sparse_surfels(keyframes, device):
                 rows.append([*point, *-rays[0], *colors.mean(0) / 255])
     points, normals, colors = np.hsplit(np.array(rows), 3)
     gaps_m = cKDTree(points).query(points, 4)[0][:, 1:].mean(1, keepdims=True).clip(0.01, 0.3)
-    values = points, facing(normals), gaps_m.repeat(2, 1), np.full(len(points), 0.5), colors
-    return Surfels(*(torch.tensor(v, dtype=torch.float32, device=device) for v in values))
+    values = (
+        points,
+        facing(torch.from_numpy(normals)),
+        gaps_m.repeat(2, 1),
+        np.full(len(points), 0.5),
+        colors,
+    )
+    return Surfels(*(torch.as_tensor(v, dtype=torch.float32, device=device) for v in values))
 
 
 def _surfels(values):
@@ -72,7 +79,7 @@ def _densified(values, pull):
 def optimised_depths(start, keyframes, iterations):
     """Fit the surfels to the colours alone, and render their depth at each keyframe."""
     torch.manual_seed(0)
-    views = [View.of(keyframe, np.zeros(3), start.means.device) for keyframe in keyframes]
+    views = [View.of(keyframe, np.zeros(3)) for keyframe in keyframes]
     values = [start.means, start.quats, start.scales.log(), start.opacities.logit(1e-3)]
     values = [value.clone() for value in (*values, start.colors)]
     adam, pull = _adam(values), torch.zeros_like(start.opacities)

@@ -22,7 +22,7 @@ CHUNKS, TRIANGLES, UPDATES = 500, 2000, 100
 
 
 class LargeMap:
-    """Stands in for the mapper, so that meshing is not timed. Two chunks change in each update."""
+    """Stands in for the map, so that meshing is not timed. Two chunks change in each update."""
 
     map_frame, stamp_ns = "map", 1
 
@@ -39,9 +39,11 @@ class LargeMap:
         )
         self._chunk = Chunk(mesh, np.zeros(size, CLOUD))
 
-    def snapshot(self, everything=False):
-        numbers = range(CHUNKS) if everything else self._rng.choice(CHUNKS, 2, replace=False)
+    def snapshot(self, numbers=range(CHUNKS)):
         return Snapshot("map", 1, {(int(number), 0, 0): self._chunk for number in numbers})
+
+    def changes(self):
+        return self.snapshot(self._rng.choice(CHUNKS, 2, replace=False))
 
 
 def measure(peer, outputs, label, updates, sizes=None):
@@ -62,6 +64,7 @@ def main():
     print(f"{'each update':<28}{'CPU ms':>9}{'delivered ms':>14}{'MB':>9}{'memory MB':>12}")
     with Peer("benchmark") as peer, Peer("benchmark") as mapper:
         outputs = Outputs(mapper)
+        outputs._subscriber.snapshot = LargeMap.changes
         measure(peer, outputs, "nobody listens", UPDATES)
         for kind, topic in ((MeshChunks, "mesh"), (MarkerArray, "mesh_markers")):
             sizes = []

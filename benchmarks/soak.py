@@ -16,15 +16,16 @@ import numpy as np
 
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.frames import Frame, Masks
-from objectsplat_ros.core.tiles import TILE
+from objectsplat_ros.core.tiles import TILE, cell_keys
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.load import load_settings
-from objectsplat_ros.splat.records import cell_keys
+from objectsplat_ros.subscriber import Subscriber
 from objectsplat_ros.synthetic.tours import DEMO_KEYFRAMES, building_loop
 
 MAX_SLOWDOWN = 1.25
 MAX_GROWTH = 0.05  # of the process's memory
 FILL_KEYFRAMES = 6
+SUBSCRIBER = Subscriber()
 
 
 def process_mb() -> float:
@@ -41,8 +42,8 @@ def give(mapper: Mapper, frame: Frame, masks: Masks) -> dict:
     """What a node does for a keyframe. Returns the chunks that it would publish."""
     mapper.add_frame(frame)
     mapper.add_masks(masks)
-    mapper.grid()
-    return mapper.snapshot().chunks
+    mapper.map.grid()
+    return SUBSCRIBER.snapshot(mapper.map).chunks
 
 
 def soak(mapper: Mapper, args: argparse.Namespace) -> tuple[dict, list[tuple[Frame, Masks]]]:
@@ -71,7 +72,7 @@ def soak(mapper: Mapper, args: argparse.Namespace) -> tuple[dict, list[tuple[Fra
         "slowdown": round(by_tenth[-1] / by_tenth[1], 2),
         "process_mb_by_tenth": np.round(peaks_mb).tolist(),
         "growth_in_second_half": round(peaks_mb[-1] / max(peaks_mb[:5]) - 1, 3),
-        "points_lost": sum(published.values()) - len(mapper.anchors()),
+        "points_lost": sum(published.values()) - len(mapper.map.anchors()),
         "mapper": mapper.stats(),
         "slowdown_for_the_same_views": round(again_elsewhere(mapper, opening) / by_tenth[1], 2),
     }, opening[:FILL_KEYFRAMES]

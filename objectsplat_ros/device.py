@@ -1,5 +1,7 @@
 """Which processor does the work."""
 
+import importlib.util
+
 import torch
 
 from objectsplat_ros.errors import UserError
@@ -18,10 +20,18 @@ def choose_device(name: str = "auto") -> torch.device:
             f"install the NVIDIA driver and a CUDA build of torch, {_USE_CPU}"
         )
     try:
-        load_gsplat()
+        _require_gpu()
     except UserError as error:
         raise UserError(f"there is a GPU, but {error}, {_USE_CPU}") from error
     return torch.device("cuda")
+
+
+def _require_gpu() -> None:
+    load_gsplat()
+    if not importlib.util.find_spec("numba_cuda"):
+        major = (torch.version.cuda or "12").partition(".")[0]
+        packages = f"numba-cuda 'cuda-bindings=={major}.*'"
+        raise UserError(f"numba-cuda is missing: pip install {packages}")
 
 
 def cpu_has_bfloat16() -> bool:

@@ -37,13 +37,13 @@ class Intake:
         self._smooth_from_odom: np.ndarray | None = None  # where odometry has jumped
         self._effort = 1.0
         self.counts: Counter[str] = Counter()  # of mapped `keyframes`, and those `with_depth`
-        self._is_new = self._only_zero_poses = not mapper.keyframes.entries
+        self._is_new = self._only_zero_poses = not mapper.map.keyframes.entries
         self._out_of_reach = ""
         self.seconds = 0.0  # spent on comparing keyframes
         self._verify_place("A map is resumed.", required=self._is_odometry())
 
     def add_frame(self, frame: Frame, effort: float = 1.0) -> None:
-        self._mapper.placement.check_frame_name(frame)
+        self._mapper.map.placement.check_frame_name(frame)
         self._effort = effort
         self._take(lambda: self._check.add(frame))
 
@@ -106,7 +106,7 @@ class Intake:
                 self._up.add(shot)
                 # A result from an earlier run stands until this one has shown otherwise.
                 if self._up.fault or self._up.grounds or self._is_new:
-                    self._mapper.placement.doubts["up"] = self._up.fault
+                    self._mapper.map.placement.faults["up"] = self._up.fault
             self._on_mapped(shot.frame)
         self._follow_routes()
 
@@ -146,7 +146,7 @@ class Intake:
         """A lone first pose, or zeros until a fix, must not decide where the map is."""
         mapped = self.counts["keyframes"]
         if self._is_new and (mapped == 1 or (mapped and self._only_zero_poses)):
-            reach = self._mapper.placement.beyond_reach(shot.frame.map_from_camera)
+            reach = self._mapper.map.placement.beyond_reach(shot.frame.map_from_camera)
             if reach or (shot.jump and shot.jump.text):
                 self._undo(Unusable("wild_pose", "The first pose was far from all later ones."))
                 shot.jump = None
@@ -159,17 +159,17 @@ class Intake:
         self.counts.clear()
 
     def _is_odometry(self) -> bool:
-        return is_odometry(self._mapper.map_frame, self._settings.odom_frame)
+        return is_odometry(self._mapper.map.map_frame, self._settings.odom_frame)
 
     def _verify_place(self, occasion: str, required: bool) -> None:
         """A fit is `required` where odometry has, or may have, started again."""
-        measured = any(entry.measured for entry in self._mapper.keyframes.entries.values())
+        measured = any(entry.measured for entry in self._mapper.map.keyframes.entries.values())
         if measured and self._settings.check_poses:
             required |= bool(self._fit and self._fit.problem)
-            self._fit = MapFit(self._mapper, required, occasion, self._check.drop)
+            self._fit = MapFit(self._mapper.map, required, occasion, self._check.drop)
 
     def _within_reach(self, shot: Shot) -> bool:
-        self._out_of_reach = self._mapper.placement.beyond_reach(shot.frame.map_from_camera)
+        self._out_of_reach = self._mapper.map.placement.beyond_reach(shot.frame.map_from_camera)
         if self._out_of_reach:
             self._check.drop(Unusable("out_of_reach", self._out_of_reach))
         return not self._out_of_reach
@@ -187,4 +187,4 @@ class Intake:
                 "There is no occupancy grid, as keyframes were mapped before this fault showed: "
                 + consistency.fault.text
             )
-        self._mapper.placement.doubts["poses"] = fault
+        self._mapper.map.placement.faults["poses"] = fault

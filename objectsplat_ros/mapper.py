@@ -1,191 +1,201 @@
 """The algorithm: frames in, a map of surfaces and objects out.
 
-    frame -> keyframe -> depth -> evidence -> surfels -> rendered depth -> mesh
-                 +-----> masks -> ids ----------^
+    frame -> keyframe -> depth -> distance field, free space -> surfels -> mesh
+                 +-----> masks -> ids ---------------------------^
 
-What can be asked of the map is in `Atlas`. Nothing here is safe to call from two threads.
+Ask `Mapper.map` for the results. Nothing here is safe to call from two threads.
 """
 
-import contextlib
-import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from objectsplat_ros import saving
-from objectsplat_ros.atlas.rebuild import rebuild_nearest
 from objectsplat_ros.core.frames import Frame, MaskRequest, Masks, Route
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe, PosedImage, from_sensor
+from objectsplat_ros.core.stages import Stages
 from objectsplat_ros.depth.refiner import DepthRefiner
 from objectsplat_ros.depth.stereo import Stereo
 from objectsplat_ros.device import choose_device
-from objectsplat_ros.errors import UserError
+from objectsplat_ros.map.blocks import Only
+from objectsplat_ros.map.keyframe_store import Entry
+from objectsplat_ros.map.region import Region
+from objectsplat_ros.map.stale import nearest_stale_area
 from objectsplat_ros.objectgs.mask_queue import MaskQueue
 from objectsplat_ros.planning.track import Odometer
 from objectsplat_ros.quicksplat.loop import QuickSplat
-from objectsplat_ros.quicksplat.update import Region
 from objectsplat_ros.rehearsal import rehearsal_frames
-from objectsplat_ros.scene_map import Atlas
+from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.settings.extent import check_extent
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.weights import load_weights
 
+REBUILT_TOGETHER = 10  # keyframes
 
-class Mapper(Atlas):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, choose_device(settings.device))
-        self._quicksplat = QuickSplat(
-            settings.splat, settings.map.voxel_m, self.device, settings.weights
-        )
-        doubt = load_weights(DepthRefiner(), "doubt", settings.weights)
-        self._stereo = Stereo(settings.stereo, doubt, self.device)
-        self._masks, self._odometer = MaskQueue(), Odometer()
-        self._seconds: defaultdict[str, float] = defaultdict(float)
-        self.waiting_for_motion = False
+
+class Mapper:
+    def __init__(self, settings: Settings, scene: SceneMap | None = None) -> None:
+        """Goes on with `scene`, or starts an empty map."""
+        self.map = scene or SceneMap(settings, choose_device(settings.device))
+        self.waiting_for_motion, device = False, self.map.device
+        refiner = load_weights(DepthRefiner(), "doubt", settings.weights).to(device)
+        self._stereo = Stereo(settings.stereo, refiner, device)
+        self._quicksplat = QuickSplat(settings.splat, device, settings.weights)
+        self._masks, self._odometer, self._stage = MaskQueue(), Odometer(), Stages()
+
+    @property
+    def settings(self) -> Settings:
+        return self.map.settings
 
     def add_frame(self, frame: Frame, effort: float = 1.0) -> None:
         """Every frame becomes a keyframe. An effort below 1 trades refinement for time."""
-        if self.placement.restarts(frame):
+        if self.map.placement.restarts(frame):
             self.interrupt()
         with self._stage("keyframes"):
-            keyframe = self.placement.admit(frame)
+            image = self.map.placement.admit(frame)
             self._masks.offer(frame)
-        self._add_evidence(self._measure(keyframe))
-        if len(self.unsolved) >= self.settings.map.region_keyframes:
+        self._fuse(self._measure(image))
+        while len(self.map.unsolved) >= self.settings.map.region_keyframes:
             self._rebuild(effort)
-        while len(self.unsolved) >= self.settings.map.region_keyframes:
-            self._update_region(effort)
-        self.pages.trim()
+            self._solve_next(effort)
+        self.map.layers.memory.settle()
 
-    def _measure(self, keyframe: Keyframe) -> list[Keyframe]:
+    def _measure(self, image: PosedImage) -> list[Keyframe]:
         """The keyframes that now have depth: this one from a sensor, or earlier ones by stereo."""
-        if keyframe.from_sensor:
+        if image.depth_m is not None:
             self.waiting_for_motion = False
-            return [keyframe]
+            return [from_sensor(image, self.settings.map.depth_noise_m, self.map.device)]
         with self._stage("stereo"):
-            measured = self._stereo.add(keyframe)
-        self.waiting_for_motion = self._stereo.waiting_for_motion or not keyframe.usable.any()
+            measured = self._stereo.add(image)
+        self.waiting_for_motion = self._stereo.waiting_for_motion or not image.usable.any()
         return measured
 
-    def _add_evidence(self, measured: list[Keyframe]) -> None:
-        for keyframe in measured:
-            check_extent(keyframe.depth_m, self.settings.map)
-            entry = self.keyframes.entries[keyframe.number]
-            keyframe.world_from_camera = entry.world_from_camera  # a loop may have closed since
-            with self._stage("evidence"):
-                self.keyframes.store(keyframe)
-                self.evidence.integrate(keyframe)
-            with self._stage("free_space"):
-                self.planning.integrate(keyframe)
+    def _fuse(self, measured: list[Keyframe]) -> None:
+        for new in measured:
+            check_extent(new.depth_m, self.settings.map)
+            with self._stage("fusion"):
+                keyframe = self.map.keyframes.store(new)  # a loop may have closed since it came
+                self.map.layers.integrate(keyframe)
+                entry = self.map.keyframes.entries[keyframe.number]
                 entry.stretch = self._odometer.stretch(keyframe, self.settings.planning.radius_m)
-            self.unsolved.append(entry)
+            self.map.unsolved.append(entry)
 
-    def _update_region(self, effort: float) -> None:
-        """Solve what the next few keyframes see, and carry that into the surface and the ids."""
-        entries = self.unsolved[: self.settings.map.region_keyframes]
-        with self._stage("region"):
-            new = [self.keyframes.load(entry) for entry in entries]
-            region = Region(new, self.evidence)
-            views = new + region.older_views(
-                self.keyframes, self.settings.map.region_keyframes // 2
-            )
+    def _solve_next(self, effort: float) -> None:
+        """Improve what the next few keyframes see, and give it ids."""
+        scene, count = self.map, self.settings.map.region_keyframes
+        entries = scene.unsolved[:count]
         with self._stage("quicksplat"):
-            anchors = region.solve(self._quicksplat, views, effort)
-        with self._stage("region"):
-            region.replace(self.store, anchors)
-            self.keyframes.store_gains(views)
-        with self._stage("surface"):
-            for keyframe in new:
-                self.surface.fuse(keyframe)
-        del self.unsolved[: len(entries)]
-        self.stamp_ns = new[-1].stamp_ns
-
-        for keyframe in new:
-            if masks := self._masks.release(keyframe.stamp_ns):
+            self._improve(entries, effort, older=count // 2)
+        del scene.unsolved[:count]
+        scene.stamp_ns = entries[-1].stamp_ns
+        for entry in entries:
+            if masks := self._masks.release(entry.stamp_ns):
                 self.add_masks(masks)
         with self._stage("labels"):
-            self.labels.observe(new[-1])
-        self.keyframes.thin_around(entries, spared=self.unsolved)
+            scene.labels.observe(scene.keyframes.load(entries[-1]))
+        scene.keyframes.thin_around(entries, spared=scene.unsolved)
+
+    def _improve(
+        self, entries: Sequence[Entry], effort: float, older: int = 0, only: Only = None
+    ) -> None:
+        scene = self.map
+        keyframes = list(scene.keyframes.replay(entries))
+        region = Region(keyframes, scene.layers, self.settings.map.max_range_m, only)
+        anchors, log_gains = self._quicksplat.improve(region, keyframes, older, effort)
+        region.replace(scene.labels.carried_over(anchors, region))
+        for number, log_gain in log_gains.items():
+            scene.keyframes.entries[number].log_gain = log_gain
 
     def _rebuild(self, effort: float) -> None:
-        if self.placement.stale:
-            with self._stage("loop_closure"):
-                rebuild_nearest(self, self._quicksplat, effort)
+        """After keyframes have moved, map the stale area nearest to the robot from them again.
+
+        It stays stale if anything fails.
+        """
+        scene = self.map
+        if not scene.placement.stale:
+            return
+        with self._stage("loop_closure"):
+            area, entries = nearest_stale_area(scene.placement.stale, scene.keyframes)
+            scene.layers.drop(area)
+            for keyframe in scene.keyframes.replay(entries):
+                scene.layers.integrate(keyframe, area)
+            for first in range(0, len(entries), REBUILT_TOGETHER):
+                self._improve(entries[first : first + REBUILT_TOGETHER], effort, only=area)
+            for keyframe in scene.keyframes.replay(sorted(entries, key=lambda e: not e.has_ids)):
+                scene.labels.revote(keyframe)
+            scene.placement.stale -= area
 
     def flush(self, effort: float = 1.0) -> None:
         """Map everything that waits for later frames, as when the camera has paused."""
         with self._stage("stereo"):
             measured = self._stereo.flush()
-        self._add_evidence(measured)
-        while self.placement.stale:
+        self._fuse(measured)
+        while self.map.placement.stale:
             self._rebuild(effort)
-        while self.unsolved:
-            self._update_region(effort)
-        self.pages.trim()
+        while self.map.unsolved:
+            self._solve_next(effort)
+        self.map.layers.memory.settle()
 
     def finish(self) -> None:
-        """The end of a recording: mesh and ids are made again from the final surfels."""
-        self.placement.recentre()
+        """The end of a recording: surface that came after its masks gets ids too."""
+        self.map.placement.recentre()
         self.flush()
-        with self._stage("surface"):
-            self.surface.fuse_afresh(None, self.keyframes)
+        segmented = [entry for entry in self.map.keyframes.entries.values() if entry.has_ids]
         with self._stage("labels"):
-            self.labels.finish(self.keyframes)
-        self.pages.trim()
+            self.map.labels.finish(self.map.keyframes.replay(segmented))
 
     def mask_request(self) -> MaskRequest | None:
         """The next keyframe that is worth segmenting."""
         while waiting := self._masks.take():
             stamp_ns, color = waiting
-            if (entry := self.keyframes.at_stamp(stamp_ns)) and not entry.has_ids:
+            if (entry := self.map.keyframes.at_stamp(stamp_ns)) and not entry.has_ids:
                 with self._stage("labels"):
-                    if request := self.labels.request(self.keyframes.load(entry), color):
+                    if request := self.map.labels.request(self.map.keyframes.load(entry), color):
                         return request
         return None
 
     def add_masks(self, masks: Masks) -> None:
         """Masks may come before their frame, or long after. Geometry never waits for them."""
-        entry = self.keyframes.at_stamp(masks.stamp_ns)
-        if entry is None or not entry.measured or entry in self.unsolved:
+        keyframes = self.map.keyframes
+        entry = keyframes.at_stamp(masks.stamp_ns)
+        if entry is None or not entry.measured or entry in self.map.unsolved:
             self._masks.hold(masks)
             return
         with self._stage("labels"):
-            keyframe = self.keyframes.load(entry)
-            self.labels.add_masks(keyframe, masks)
-            self.keyframes.store_ids(keyframe)
+            keyframes.store_ids(
+                entry.number, self.map.labels.add_masks(keyframes.load(entry), masks)
+            )
 
     def correct_route(self, route: Route) -> None:
         """Move keyframes to a corrected route. Surface far from the robot follows bit by bit."""
-        self.placement.correct(route)
+        self.map.placement.correct(route)
         self._rebuild(effort=1.0)
 
     def interrupt(self) -> None:
         """The next frame starts a new run, whose odometry and clock may have restarted."""
         self.flush()
-        self.placement.interrupt()
+        self.map.placement.interrupt()
         self._stereo.reset()
         self._odometer = Odometer()
 
     def reset(self) -> None:
-        """Forget the map. The next snapshot announces its chunks as emptied."""
-        chunks = self.chunks
-        self.pages.clear()
-        super().__init__(self.settings, self.device)
-        self.chunks.take_over(chunks)
+        """Start an empty map."""
+        self.map = SceneMap(self.settings, self.map.device)
         self._masks, self._odometer, self.waiting_for_motion = MaskQueue(), Odometer(), False
         self._stereo.reset()
 
     def save(self, path: Path) -> None:
         """All but the few keyframes that still wait for stereo; `flush` first to have those."""
-        saving.save(self, Path(path))
+        saving.save(self.map, Path(path))
 
-    @classmethod
-    def load(cls, path: Path, settings: Settings) -> "Mapper":
-        return saving.load(Path(path), settings, cls)
+    @staticmethod
+    def load(path: Path, settings: Settings) -> "Mapper":
+        return Mapper(settings, saving.load(Path(path), settings))
+
+    def distances(self, points_map: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.map.distances(points_map)
 
     def warm_up(self, stereo: bool = True) -> None:
         """Compile kernels now, on a map of its own, not on the first frame."""
@@ -195,31 +205,18 @@ class Mapper(Atlas):
                 rehearsal.add_frame(frame)
             rehearsal.add_masks(Masks(frame.stamp_ns, np.ones((1, 1), np.int32)))
             rehearsal.interrupt()
-        rehearsal.snapshot()
-        rehearsal.grid()
+        rehearsal.map.snapshot()
+        rehearsal.map.grid()
         rehearsal.distances(np.zeros((1, 3)))
 
     def stats(self) -> dict[str, Any]:
+        scene, memory = self.map, self.map.layers.memory
         return {
-            "keyframes": self.keyframes.next_number,
-            "keyframes_kept": len(self.keyframes.entries),
-            "loop_closures": self.placement.closures,
-            "resident_mb": round(self.pages.resident_bytes / 2**20, 1),
-            "paged_mb": round(self.pages.disk_bytes / 2**20, 1),
-            "seconds": {stage: round(seconds, 3) for stage, seconds in self._seconds.items()},
-            "device": str(self.device),
+            "keyframes": scene.keyframes.next_number,
+            "keyframes_kept": len(scene.keyframes.entries),
+            "loop_closures": scene.placement.closures,
+            "resident_mb": round(memory.resident_bytes / 2**20, 1),
+            "paged_mb": round(memory.pages.disk_bytes / 2**20, 1),
+            "seconds": {stage: round(seconds, 3) for stage, seconds in self._stage.seconds.items()},
+            "device": str(scene.device),
         }
-
-    @contextlib.contextmanager
-    def _stage(self, name: str) -> Iterator[None]:
-        """Time a stage. Each computes before it writes, so one that fails leaves the map whole."""
-        start = time.perf_counter()
-        try:
-            yield
-        except torch.cuda.OutOfMemoryError as error:
-            raise UserError(
-                f"The GPU ran out of memory in the stage '{name}'. The map is intact; free some "
-                "GPU memory, lower map.keyframe_pixels, or set device to cpu."
-            ) from error
-        finally:
-            self._seconds[name] += time.perf_counter() - start

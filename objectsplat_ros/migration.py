@@ -1,69 +1,85 @@
-"""A map of version 1, completed from its keyframes. It has no hits, no hull and no track."""
+"""Map files of earlier versions, as today's. See docs/map-file.md."""
 
 import itertools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.images import doubled, halved, rays_of
+from objectsplat_ros.core.keyframe import GroundMarks, Keyframe
 from objectsplat_ros.depth.ground import SURE, GroundTracker
 from objectsplat_ros.depth.level_sweep import Views
 from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.residual import CHECKED, unexplained
 from objectsplat_ros.depth.sources import choose_sources
+from objectsplat_ros.map import tsdf
 from objectsplat_ros.map.keyframe_store import ENTRY
-from objectsplat_ros.scene_map import Atlas
+from objectsplat_ros.map.layers import Layers
+from objectsplat_ros.map.packing import Arrays
+from objectsplat_ros.map.pages import PageKey
 
 BEFORE, AFTER = 12, 4  # keyframes that one is matched with
 
-
-def with_stretches(table: np.ndarray) -> np.ndarray:
-    """The keyframes' table, with a stretch of no width for each."""
-    names = [name for name in ENTRY.names or () if name != "stretch"]
-    whole = np.zeros(len(table), ENTRY)
-    whole[names] = table[names]
-    return whole
+Page = tuple[PageKey, Arrays, bytes]
 
 
-def add_ground(atlas: Atlas) -> None:
-    """Nothing that the file held is changed."""
-    window: deque[Keyframe | None] = deque([None] * AFTER, BEFORE + 1 + AFTER)
+def state_of(version: int, state: Arrays) -> Arrays:
+    if version < 2:  # each keyframe gets a stretch of no width
+        names = [name for name in ENTRY.names or () if name != "stretch"]
+        table = np.zeros(len(state["keyframes"]), ENTRY)
+        table[names] = state["keyframes"][names]
+        state = state | {"keyframes": table}
+    if version < 3:
+        state = {name.replace("doubt.", "fault."): array for name, array in state.items()}
+    return state
+
+
+def pages_of(version: int, pages: Iterator[Page]) -> Iterator[Page]:
+    """The layer `surface` was rendered from the surfels, from which the mesh is now made."""
+    for (layer, i, j, k), arrays, packed in pages:
+        if version >= 3 or layer != "surface":
+            yield (tsdf.LAYER if layer == "evidence" else layer, i, j, k), arrays, packed
+
+
+def add_ground(layers: Layers) -> None:
+    """Version 1 has no hits and no hull. They are made from its keyframes."""
+    window: deque[tuple[Keyframe, torch.Tensor] | None] = deque([None] * AFTER, BEFORE + 1 + AFTER)
     tracker = GroundTracker()
-    for newest in itertools.chain(atlas.keyframes, [None] * AFTER):
+    views = ((each, grey_of(each.color.float(), each.usable)) for each in layers.keyframes)
+    for newest in itertools.chain(views, [None] * AFTER):
         window.append(newest)
-        if (keyframe := window[-1 - AFTER]) is None:
+        if (middle := window[-1 - AFTER]) is None:
             continue
-        if not keyframe.from_sensor:
-            alike = [other for other in window if other and other.camera == keyframe.camera]
-            _mark(keyframe, alike, tracker, atlas.device)
-            atlas.keyframes.store_marks(keyframe)
-        atlas.planning.hits.integrate(keyframe)
-        atlas.planning.hull.integrate(keyframe)
+        keyframe, grey = middle
+        if not keyframe.from_sensor and keyframe.far_m > 0:
+            alike = [other for other in window if other and other[0].camera == keyframe.camera]
+            keyframe = replace(keyframe, ground=_marks(keyframe, grey, alike, tracker))
+            layers.keyframes.store_marks(keyframe)
+        layers.hits.integrate(keyframe)
+        layers.hull.integrate(keyframe)
 
 
-def _mark(
-    keyframe: Keyframe, others: Sequence[Keyframe], tracker: GroundTracker, device: torch.device
-) -> None:
-    """As stereo does, but ground counts only where the stored depth has it too."""
-    assert keyframe.depth_m is not None and keyframe.sigma_m is not None
+def _marks(
+    keyframe: Keyframe,
+    grey: torch.Tensor,
+    window: Sequence[tuple[Keyframe, torch.Tensor]],
+    tracker: GroundTracker,
+) -> GroundMarks:
+    """As stereo makes them, but ground counts only where the stored depth has it too."""
     camera, depth_m = keyframe.camera, keyframe.depth_m[::2, ::2]
-    if not depth_m.any():
-        return
     half = camera.resized(camera.width // 2, camera.height // 2)
+    others, greys = zip(*window, strict=True)
     relative = np.linalg.inv([o.world_from_camera for o in others]) @ keyframe.world_from_camera
-    views = Views(camera, grey_of(keyframe), [grey_of(o) for o in others], relative, device)
-    ground, rays = tracker.find(keyframe, views), half.rays()
-    chosen = choose_sources(camera, relative, float(np.median(depth_m[depth_m > 0])), CHECKED)
-    own, *colors = (
-        cv2.resize(each.color, (half.width, half.height), interpolation=cv2.INTER_AREA)
-        for each in (keyframe, *(others[index] for index in chosen))
-    )
-    error = keyframe.sigma_m[::2, ::2] / np.maximum(depth_m, 1e-3)
+    ground = tracker.find(keyframe, Views(camera, grey, list(greys), relative))
+    typical_m = float(keyframe.depth_m[keyframe.depth_m > 0].median())
+    chosen, rays = choose_sources(camera, relative, typical_m, CHECKED), rays_of(half, grey.device)
+    error = keyframe.sigma_m[::2, ::2] / depth_m.clamp(min=1e-3)
     corrected_m, error = ground.correct(rays, depth_m, error, near_m=0.0)
-    wrong = unexplained(half, own, corrected_m, colors, relative[chosen])
-    level, keyframe.unexplained = ground.marks(rays, corrected_m, error, wrong)
-    agrees = np.abs(corrected_m - depth_m) < 2 * SURE * depth_m
-    keyframe.level = level & agrees.repeat(2, 0).repeat(2, 1)
+    colors = [halved(others[index].color) for index in chosen]
+    wrong = unexplained(half, halved(keyframe.color), corrected_m, colors, relative[chosen])
+    level, suspect = ground.marks(rays, corrected_m, error, wrong)
+    agrees = doubled((corrected_m - depth_m).abs() < 2 * SURE * depth_m)
+    return GroundMarks(level & agrees, suspect, torch.zeros_like(level), None)

@@ -87,7 +87,8 @@ class _Session:
         self._settings = replace(settings, input=self.replay.survey.settings)
         self.mapper = Mapper.load(resume, self._settings) if resume else Mapper(self._settings)
         if resume:
-            log(f"{'resuming:':<19}{resume}, with {len(self.mapper.keyframes.entries)} keyframes")
+            count = len(self.mapper.map.keyframes.entries)
+            log(f"{'resuming:':<19}{resume}, with {count} keyframes")
         self._intake = Intake(self.mapper, self._on_mapped, lambda text: self._warn([text]))
         self._segmenter = None
         if settings.objects.enabled and not settings.input.masks_topic:
@@ -153,7 +154,7 @@ class _Session:
         self._warn(self._intake.warnings())
         if chosen.masks_topic and not self._counts["with_masks"]:
             self._warn([f"No mask on {chosen.masks_topic} was usable, so objects have no labels."])
-        if not len(self.mapper.anchors()):
+        if not self.mapper.map.has_surface:
             self._warn([f"The bag holds no surface. {self._why_empty()}"])
 
     def report(self) -> dict[str, Any]:

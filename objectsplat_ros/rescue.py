@@ -66,7 +66,7 @@ class Rescue:
 
     def _save(self, mapper: "Mapper") -> None:
         try:
-            if mapper.keyframes.entries:
+            if mapper.map.keyframes.entries:
                 self._autosave.save(mapper.save)
         except UserError as error:
             self._log(f"warning: {error}")

@@ -11,7 +11,7 @@ from objectsplat_ros.settings.tree import Settings
 
 if TYPE_CHECKING:
     from objectsplat_ros.core.snapshot import MapObject
-    from objectsplat_ros.mapper import Mapper
+    from objectsplat_ros.scene_map import SceneMap
 
 _ROBOT_FLAGS = {
     "radius": "planning.radius_m",
@@ -39,11 +39,11 @@ def map_path(args: argparse.Namespace) -> Path:
     return args.result / MAP_FILE if args.result.is_dir() else args.result
 
 
-def open_result(args: argparse.Namespace) -> "Mapper":
+def open_result(args: argparse.Namespace) -> "SceneMap":
     return _open(map_path(args), settings_from(args))
 
 
-def open_for_robot(args: argparse.Namespace) -> "Mapper":
+def open_for_robot(args: argparse.Namespace) -> "SceneMap":
     """For the robot in the result's report, as changed by the settings and the robot's flags."""
     from objectsplat_ros.results.reports import read_report, robot_of
 
@@ -53,19 +53,19 @@ def open_for_robot(args: argparse.Namespace) -> "Mapper":
     return _open(path, settings_from(args, flags, base=robot_of(read_report(path))))
 
 
-def _open(path: Path, settings: Settings) -> "Mapper":
+def _open(path: Path, settings: Settings) -> "SceneMap":
     if not path.is_file():
         raise UserError(f"There is no {path}. Name a folder that `objectsplat map` wrote.")
 
-    from objectsplat_ros.mapper import Mapper
+    from objectsplat_ros.saving import load
 
-    return Mapper.load(path, settings)
+    return load(path, settings)
 
 
-def objects_by_id(mapper: "Mapper", ids: list[int]) -> list["MapObject"]:
+def objects_by_id(scene: "SceneMap", ids: list[int]) -> list["MapObject"]:
     """An id that was merged gives the object that it is now part of."""
-    objects = {found.id: found for found in mapper.objects()}
-    current = [mapper.labels.current(object_id) for object_id in ids]
+    objects = {found.id: found for found in scene.objects()}
+    current = [scene.labels.current(object_id) for object_id in ids]
     for given, object_id in zip(ids, current, strict=True):
         if object_id not in objects:
             raise UserError(f"The map has no object {given}. `objectsplat query` lists the ids.")

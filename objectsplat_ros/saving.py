@@ -1,76 +1,77 @@
-"""What of an atlas goes into the map file, and how it comes back."""
+"""What of a map goes into its file, and how it comes back."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from objectsplat_ros import migration
-from objectsplat_ros.core.tiles import as_tiles
+from objectsplat_ros.core.tiles import as_tiles, tile_array
+from objectsplat_ros.device import choose_device
 from objectsplat_ros.map.file import read_map, write_map
-from objectsplat_ros.scene_map import Atlas
+from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.settings.load import find
 from objectsplat_ros.settings.tree import Settings
 
-AnyAtlas = TypeVar("AnyAtlas", bound=Atlas)
-
-FIXED_BY_FILE = ("voxel_m", "mesh_detail")  # settings that the stored voxels depend on
-_LABELS, _DOUBT = "labels.", "doubt."
+FIXED_BY_FILE = ("voxel_m", "mesh_detail")  # so that a map opens as it was saved
+_LABELS, _FAULT = "labels.", "fault."
 
 
-def save(atlas: Atlas, path: Path) -> None:
-    placement, edits = atlas.placement, atlas.edits
+def save(scene: SceneMap, path: Path) -> None:
+    placement, edits = scene.placement, scene.layers.edits
     recolored = [(object_id, *rgb) for object_id, rgb in edits.recolored.items()]
     state = {
-        **{name: np.array(getattr(atlas.settings.map, name)) for name in FIXED_BY_FILE},
+        **{name: np.array(getattr(scene.settings.map, name)) for name in FIXED_BY_FILE},
         "map_frame": np.frombuffer(placement.map_frame.encode(), np.uint8),
         **{
-            _DOUBT + kind: np.frombuffer(why.encode(), np.uint8)
-            for kind, why in placement.doubts.items()
+            _FAULT + kind: np.frombuffer(why.encode(), np.uint8)
+            for kind, why in placement.faults.items()
             if why
         },
         "origin": placement.origin,
-        "stamp_ns": np.array(atlas.stamp_ns, np.int64),
-        "keyframes": atlas.keyframes.table(),
-        "unsolved": np.array([entry.number for entry in atlas.unsolved], np.int64),
-        "stale": np.array(sorted(placement.stale), np.int64).reshape(-1, 3),
+        "stamp_ns": np.array(scene.stamp_ns, np.int64),
+        "keyframes": scene.keyframes.table(),
+        "unsolved": np.array([entry.number for entry in scene.unsolved], np.int64),
+        "stale": tile_array(sorted(placement.stale)),
         "removed": np.array(sorted(edits.removed), np.uint32),
         "recolored": np.array(recolored, np.uint32).reshape(-1, 4),
-        **{_LABELS + name: array for name, array in atlas.labels.state().items()},
+        **{_LABELS + name: array for name, array in scene.labels.state().items()},
     }
-    write_map(path, state, atlas.pages)
+    scene.layers.write_back()
+    write_map(path, state, scene.layers.memory.pages)
 
 
-def load(path: Path, settings: Settings, make: Callable[[Settings], AnyAtlas]) -> AnyAtlas:
-    with read_map(path) as (version, state, pages):
+def load(path: Path, settings: Settings) -> SceneMap:
+    """Into pages on the host, and within the memory budget."""
+    with read_map(path) as (version, stored, pages):
+        state = migration.state_of(version, stored)
         fixed = {name: find(f"map.{name}").parse(state[name].item()) for name in FIXED_BY_FILE}
-        atlas = make(replace(settings, map=replace(settings.map, **fixed)))
-        for key, arrays, packed in pages:
-            for layer in (atlas.evidence.volume, atlas.surface.volume, atlas.store, atlas.planning):
-                layer.check(key, arrays)
-            atlas.pages.put(key, arrays, packed)
-            atlas.pages.trim()
+        settings = replace(settings, map=replace(settings.map, **fixed))
+        scene = SceneMap(settings, choose_device(settings.device))
+        layers, placement = scene.layers, scene.placement
+        for key, arrays, packed in migration.pages_of(version, pages):
+            if layer := layers.by_name.get(key[0]):
+                if not layer.is_sound(key[1:], arrays):
+                    raise ValueError(f"the page {key} is malformed")
+                layers.memory.changes.mark(key[0], [key[1:]])
+            layers.memory.pages.put(key, arrays, packed)
+            layers.memory.settle()
 
-        placement, entries = atlas.placement, atlas.keyframes.entries
-        table = state["keyframes"]
-        atlas.keyframes.restore(migration.with_stretches(table) if version == 1 else table)
+        scene.keyframes.restore(state["keyframes"])
         placement.map_frame = state["map_frame"].tobytes().decode()
-        for kind in placement.doubts:
-            if _DOUBT + kind in state:
-                placement.doubts[kind] = state[_DOUBT + kind].tobytes().decode()
+        for kind in placement.faults:
+            if _FAULT + kind in state:
+                placement.faults[kind] = state[_FAULT + kind].tobytes().decode()
         placement.origin = state["origin"].reshape(3)
         placement.stale = set(as_tiles(state["stale"]))
         placement.interrupt()
-        atlas.stamp_ns = int(state["stamp_ns"])
-        atlas.unsolved = [entries[number] for number in state["unsolved"].tolist()]
-        atlas.edits.removed = set(state["removed"].tolist())
-        atlas.edits.recolored = {row[0]: tuple(row[1:]) for row in state["recolored"].tolist()}
+        scene.stamp_ns = int(state["stamp_ns"])
+        scene.unsolved = [scene.keyframes.entries[n] for n in state["unsolved"].tolist()]
+        layers.edits.removed = set(state["removed"].tolist())
+        layers.edits.recolored = {row[0]: tuple(row[1:]) for row in state["recolored"].tolist()}
         ours = (name for name in state if name.startswith(_LABELS))
-        atlas.labels.restore({name.removeprefix(_LABELS): state[name] for name in ours})
-        atlas.store.touch(atlas.store.tiles())
+        scene.labels.restore({name.removeprefix(_LABELS): state[name] for name in ours})
         if version == 1:
-            migration.add_ground(atlas)
-    atlas.pages.trim()
-    return atlas
+            migration.add_ground(layers)
+        layers.memory.settle()
+    return scene

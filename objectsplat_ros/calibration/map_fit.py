@@ -11,9 +11,10 @@ from objectsplat_ros.calibration.shot import Shot
 from objectsplat_ros.calibration.view import View
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.poses import gap_m
+from objectsplat_ros.core.transfer import download
 from objectsplat_ros.map.keyframe_store import Entry
 from objectsplat_ros.map.placement import LEVER_VOXELS
-from objectsplat_ros.scene_map import Atlas
+from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.sensors.messages import Unusable
 
 NEAREST, FURTHER = 3, 3  # old keyframes that each new one is compared with
@@ -27,13 +28,13 @@ MAX_HELD = 24
 class MapFit:
     """Lives until the first fit. Where none is required, new ground is mapped without one."""
 
-    def __init__(self, atlas: Atlas, required: bool, occasion: str, drop: Drop) -> None:
+    def __init__(self, scene: SceneMap, required: bool, occasion: str, drop: Drop) -> None:
         self.held: list[Shot] = []
         self.fits = False
-        self._atlas, self._occasion, self._drop = atlas, occasion, drop
+        self._scene, self._occasion, self._drop = scene, occasion, drop
         self._always_required = required
-        self._slack_m = 2 * atlas.settings.map.jump_m
-        self._old = [entry for entry in atlas.keyframes.entries.values() if entry.measured]
+        self._slack_m = 2 * scene.settings.map.jump_m
+        self._old = [entry for entry in scene.keyframes.entries.values() if entry.measured]
         self._poses = np.array([entry.world_from_camera for entry in self._old])
         self._view_of = lru_cache(maxsize=32)(self._load_view)
         self._seen = self._unfamiliar = 0
@@ -52,7 +53,7 @@ class MapFit:
         """Empty unless keyframes are being kept back."""
         if not self._required or self.fits:
             return ""
-        frame = f"'{self._atlas.map_frame}'"
+        frame = f"'{self._scene.map_frame}'"
         finding = "does not fit the map" if self._contradicted else "is not yet found in the map"
         return (
             f"{self._occasion} What the camera sees {finding}, so none of it is fused. Odometry "
@@ -101,8 +102,8 @@ class MapFit:
         frame, stored = shot.frame, self._old[-1].camera
         area = stored.width * stored.height
         view = View.of(frame.camera, frame.color, frame.depth_m, frame.ignore, area)
-        settings, depth_m = self._atlas.settings.map, view.depth_m
-        pose = self._atlas.placement.to_world(shot.frame.map_from_camera)
+        settings, depth_m = self._scene.settings.map, view.depth_m
+        pose = self._scene.placement.to_world(shot.frame.map_from_camera)
         range_m = lever_m = LEVER_VOXELS * settings.voxel_m
         if depth_m is not None and depth_m.any():
             range_m = float(np.median(depth_m[depth_m > 0]))
@@ -110,7 +111,7 @@ class MapFit:
         against = unfamiliar = False
         for index in self._candidates(gaps, pose):
             entry = self._old[index]
-            if entry.number not in self._atlas.keyframes.entries:  # retired since
+            if entry.number not in self._scene.keyframes.entries:  # retired since
                 continue
             matches = Matches.between(self._view_of(entry), view)
             motion = rigid.invert(pose) @ entry.world_from_camera
@@ -132,7 +133,7 @@ class MapFit:
         """The shares of the map's surface in view that depth finds, and that it sees through."""
         if view.depth_m is None:
             return 0.0, 0.0
-        _, mapped_m, _ = self._atlas.render(view.depth_camera, map_from_camera)
+        _, mapped_m, _ = self._scene.render(view.depth_camera, map_from_camera)
         both = (mapped_m > 0) & (view.depth_m > 0)
         if both.mean() < MIN_OVERLAP:
             return 0.0, 0.0
@@ -142,13 +143,13 @@ class MapFit:
         """The nearest, and in turn the others that face the same way within range."""
         distances_m = np.linalg.norm(self._poses[:, :3, 3] - pose[:3, 3], axis=1)
         alike = self._poses[:, :3, 2] @ pose[:3, 2] > 0.5
-        alike &= distances_m < self._atlas.settings.map.max_range_m
+        alike &= distances_m < self._scene.settings.map.max_range_m
         ranked = np.flatnonzero(alike)[np.argsort(gaps[alike])].tolist()
         stride = len(ranked) // FURTHER + 1
         return [*ranked[:NEAREST], *ranked[NEAREST + self._seen % stride :: stride]]
 
     def _load_view(self, entry: Entry) -> View:
-        keyframe = self._atlas.keyframes.load(entry)
-        assert keyframe.depth_m is not None and keyframe.sigma_m is not None
-        sure_m = keyframe.depth_m * (keyframe.sigma_m < SURE_DEPTH * keyframe.depth_m)
-        return View.of(keyframe.camera, keyframe.color, sure_m, ~keyframe.usable)
+        keyframe = self._scene.keyframes.load(entry)
+        sure_m = download(keyframe.depth_m * (keyframe.sigma_m < SURE_DEPTH * keyframe.depth_m))
+        color = download(keyframe.color.permute(1, 2, 0).contiguous())
+        return View.of(keyframe.camera, color, sure_m, download(~keyframe.usable))

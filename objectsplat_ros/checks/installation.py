@@ -65,6 +65,7 @@ def _device_and_models(settings: Settings) -> Iterator[Finding]:
     try:
         device = choose_device(settings.device)
         trials.render_a_surfel(device)
+        trials.run_a_kernel(device)
     except Exception as error:
         yield Finding("FAIL", "device", f"No kernel runs, so no model is tried. {_advice(error)}")
         return

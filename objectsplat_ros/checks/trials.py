@@ -1,9 +1,10 @@
-"""Small jobs with known answers, for the rasterizer and the models. A wrong answer is raised."""
+"""Small jobs with known answers, for kernels, rasterizer and models. A wrong answer is raised."""
 
 import numpy as np
 import torch
 
 from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.images import dilate
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.objectgs.sam import GRID_PX, Sam
 from objectsplat_ros.objectgs.siglip import ImageTower, TextTower
@@ -22,6 +23,14 @@ def render_a_surfel(device: torch.device) -> None:
     )
     if not abs(depth_m - 2) < 0.01:
         raise UserError(f"On {device}, a surface at 2 m is rendered at {depth_m:.3g} m.")
+
+
+def run_a_kernel(device: torch.device) -> None:
+    """One whose threads wait for each other."""
+    spot = torch.zeros(5, 200, device=device)
+    spot[2, 128] = 1
+    if (count := int(dilate(spot, 1).sum())) != 9:
+        raise UserError(f"On {device}, a kernel widens one pixel to {count} and not to 9.")
 
 
 def _red_square() -> np.ndarray:

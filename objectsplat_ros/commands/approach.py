@@ -32,11 +32,11 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from objectsplat_ros.core import rigid
-    from objectsplat_ros.planning.approach import approach
+    from objectsplat_ros.goals.approach import approach
     from objectsplat_ros.results.folder import describe_object
 
-    mapper = open_for_robot(args)
-    found, goals = approach(mapper, " ".join(args.text) if args.text else args.id, args.start)
+    scene = open_for_robot(args)
+    found, goals = approach(scene, " ".join(args.text) if args.text else args.id, args.start)
     if args.json:
         poses = []
         for goal in goals:
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
                 "position": dict(zip("xyz", position, strict=True)),
                 "orientation": dict(zip("xyzw", orientation, strict=True)),
             }
-            poses.append({"header": {"frame_id": mapper.map_frame}, "pose": pose})
+            poses.append({"header": {"frame_id": scene.map_frame}, "pose": pose})
         answer = {
             "object": describe_object(found),
             "poses": poses,
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         }
         print(json.dumps(answer, indent=2))
         return
-    print(f"Object {found.id} ({found.name!r}), in the frame {mapper.map_frame!r}:")
+    print(f"Object {found.id} ({found.name!r}), in the frame {scene.map_frame!r}:")
     print("   x (m)    y (m)    z (m)  yaw (deg)  to the object (m)  way (m)")
     for goal in goals:
         base = goal.map_from_base

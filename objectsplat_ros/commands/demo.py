@@ -41,8 +41,8 @@ def run(args: argparse.Namespace) -> None:
     print(f"Mapping {args.out / BAG}", flush=True)
     inputs = []
     result = map_bag(args.out / BAG, settings, on_keyframe=lambda _, new: inputs.append(new.color))
-    counts = write_results(args.out, result.mapper, result.report)["map"]
-    mesh = join_chunks(result.mapper.snapshot(everything=True).chunks.values()).mesh
+    counts = write_results(args.out, result.mapper.map, result.report)["map"]
+    mesh = join_chunks(result.mapper.map.snapshot().chunks.values()).mesh
     Image.fromarray(overview(inputs, mesh, "RGB-D" if args.depth else "RGB")).save(
         args.out / PICTURE
     )

@@ -40,13 +40,13 @@ def run(args: argparse.Namespace) -> None:
     from objectsplat_ros.results.folder import prepare_folder, write_results
     from objectsplat_ros.results.reports import read_report, with_robot
 
-    mapper = open_for_robot(args)
+    scene = open_for_robot(args)
     for object_id, *rgb in args.recolor:
-        mapper.recolor_object(object_id, rgb)
+        scene.recolor_object(object_id, rgb)
     for object_id in dict.fromkeys(args.remove):
-        mapper.remove_object(object_id)
+        scene.remove_object(object_id)
     prepare_folder(args.out)
-    report = with_robot(read_report(map_path(args)), mapper.settings)
-    report = {"map_frame": "", "warnings": []} | report | {"map_frame": mapper.map_frame}
-    report = write_results(args.out, mapper, report)
+    report = with_robot(read_report(map_path(args)), scene.settings)
+    report = {"map_frame": "", "warnings": []} | report | {"map_frame": scene.map_frame}
+    report = write_results(args.out, scene, report)
     print(f"Wrote the edited map, with {report['map']['objects']} objects, to {args.out}")

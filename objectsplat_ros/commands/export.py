@@ -23,22 +23,21 @@ def run(args: argparse.Namespace) -> None:
     from objectsplat_ros.results import ply
     from objectsplat_ros.results.folder import describe_object, join_chunks
 
-    mapper = open_result(args)
+    scene = open_result(args)
     if args.text is not None:
-        if not (matches := mapper.find(args.text)):
+        if not (matches := scene.find(args.text)):
             raise UserError(f"Nothing fits {args.text!r}. `objectsplat query` lists the objects.")
-        objects = objects_by_id(mapper, [matches[0][0]])
+        objects = objects_by_id(scene, [matches[0][0]])
     else:
-        objects = objects_by_id(mapper, args.id) if args.id else list(mapper.objects())
+        objects = objects_by_id(scene, args.id) if args.id else list(scene.objects())
     for found in objects:
         folder = args.out / f"object_{found.id}"
         folder.mkdir(parents=True, exist_ok=True)
-        chunk = join_chunks([mapper.object_chunk(found.id)])
-        anchors = mapper.edits.gather(mapper.labels.tiles_of(found.id))
-        anchors["position"] += mapper.placement.origin
+        chunk = join_chunks([scene.object_chunk(found.id)])
+        anchors = scene.anchors(scene.labels.tiles_of(found.id))
         ply.write_mesh(folder / "mesh.ply", chunk.mesh)
         ply.write_cloud(folder / "cloud.ply", chunk.cloud)
         ply.write_splats(folder / "splats.ply", anchors[anchors["label"] == found.id])
-        description = {"frame": mapper.map_frame, **describe_object(found)}
+        description = {"frame": scene.map_frame, **describe_object(found)}
         (folder / "object.json").write_text(json.dumps(description, indent=2) + "\n")
-    print(f"Wrote {len(objects)} of {len(mapper.objects())} objects to {args.out}")
+    print(f"Wrote {len(objects)} of {len(scene.objects())} objects to {args.out}")

@@ -39,10 +39,10 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"{args.out} is the result of another map. Name another folder.")
     for name in names:
         check_replaceable(args.out / name)
-    mapper = open_for_robot(args)
-    if (grid := mapper.grid()) is None:
+    scene = open_for_robot(args)
+    if (grid := scene.grid()) is None:
         raise UserError(
-            mapper.why_no_grid or f"No ground was seen in {source}, so there is no grid to write."
+            scene.why_no_grid or f"No ground was seen in {source}, so there is no grid to write."
         )
 
     args.out.mkdir(parents=True, exist_ok=True)
@@ -50,16 +50,16 @@ def run(args: argparse.Namespace) -> None:
         write_grid(staging, grid)
         # A result's report names the robot that its grid is for.
         if there.exists() and (report := read_report(there)):
-            text = json.dumps(with_robot(report, mapper.settings), indent=2)
+            text = json.dumps(with_robot(report, scene.settings), indent=2)
             (staging / REPORT).write_text(text + "\n", encoding="utf-8")
             names.append(REPORT)
         for name in names:
             (staging / name).replace(args.out / name)
-    robot, free_m2 = mapper.settings.planning, (grid.cells == 0).sum() * grid.resolution_m**2
+    robot, free_m2 = scene.settings.planning, (grid.cells == 0).sum() * grid.resolution_m**2
     print(
         f"Wrote {args.out / 'map.yaml'}, with {free_m2:.1f} square metres free, for a robot of "
         f"radius {robot.radius_m:g} m, height {robot.band_high_m:g} m, step {robot.band_low_m:g} m "
         f"and slope {robot.slope_deg:g} degrees"
     )
-    if problem := mapper.grid_problem():
+    if problem := scene.grid_problem():
         say(f"warning: {problem}")

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     with Rescue(args.out, settings.node.autosave_period_s, say) as rescue:
         result = map_bag(args.bag, settings, args.resume, between_frames=rescue.between_frames)
         rescue.mapping_is_complete()
-        report = write_results(args.out, result.mapper, result.report)
+        report = write_results(args.out, result.mapper.map, result.report)
     for warning in report["warnings"][len(result.report["warnings"]) :]:
         print(f"warning: {warning}")
     frames, counts = report["frames"], report["map"]

@@ -19,11 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from objectsplat_ros.results.folder import describe_object
 
-    mapper, text = open_result(args), " ".join(args.text)
-    objects = {found.id: describe_object(found) for found in mapper.objects()}
+    scene, text = open_result(args), " ".join(args.text)
+    objects = {found.id: describe_object(found) for found in scene.objects()}
     if args.text:
         rows: list[dict] = [
-            objects[i] | {"match": round(score, 4)} for i, score in mapper.find(text)
+            objects[i] | {"match": round(score, 4)} for i, score in scene.find(text)
         ]
     else:
         rows = list(objects.values())

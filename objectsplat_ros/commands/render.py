@@ -53,18 +53,18 @@ def run(args: argparse.Namespace) -> None:
 
     camera = _camera(args.camera or _DEFAULT_CAMERA)
     map_from_camera = _pose(args) if args.keyframe is None else None
-    mapper = open_result(args)
+    scene = open_result(args)
     if map_from_camera is None:
-        entries = list(mapper.keyframes.entries.values())
+        entries = list(scene.keyframes.entries.values())
         if not 0 <= args.keyframe < len(entries):
             raise UserError(f"The map has {len(entries)} keyframes. Count them from 0.")
         camera = camera if args.camera else entries[args.keyframe].camera
         map_from_camera = entries[args.keyframe].world_from_camera.copy()
-        map_from_camera[:3, 3] += mapper.placement.origin
+        map_from_camera[:3, 3] += scene.placement.origin
 
-    color, depth_m, ids = mapper.render(camera, map_from_camera)
+    color, depth_m, ids = scene.render(camera, map_from_camera)
     if args.only:
-        ids = ids * np.isin(ids, [found.id for found in objects_by_id(mapper, args.only)])
+        ids = ids * np.isin(ids, [found.id for found in objects_by_id(scene, args.only)])
     images = {
         "color.png": color[..., ::-1],
         "depth.png": np.rint(depth_m * 1000).clip(0, 65535).astype(np.uint16),

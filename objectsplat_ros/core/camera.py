@@ -32,11 +32,12 @@ class Pinhole:
         width, height = (max(1, round(side * scale)) for side in (self.width, self.height))
         return self.resized(width * multiple, height * multiple)
 
-    def rays(self) -> np.ndarray:
+    def rays(self, step: int = 1) -> np.ndarray:
         """[H, W, 3] float32 directions with z = 1, so that depth times ray is a point."""
-        rays = np.ones((self.height, self.width, 3), np.float32)
-        rays[..., 0] = (np.arange(self.width) - self.cx) / self.fx
-        rays[..., 1] = ((np.arange(self.height) - self.cy) / self.fy)[:, None]
+        rows, columns = np.arange(0, self.height, step), np.arange(0, self.width, step)
+        rays = np.ones((len(rows), len(columns), 3), np.float32)
+        rays[..., 0] = (columns - self.cx) / self.fx
+        rays[..., 1] = ((rows - self.cy) / self.fy)[:, None]
         return rays
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,40 +1,37 @@
-"""From a frame at the camera's resolution to a keyframe at the working one."""
+"""From a frame at the camera's resolution to an image at the working one."""
 
 import cv2
 import numpy as np
 
 from objectsplat_ros.core.frames import Frame
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import PosedImage
 from objectsplat_ros.settings.mapping import MapSettings
 
 EDGE = 0.03  # depths further apart than this share belong to different surfaces
 MIN_CONTRAST = 1.5  # grey levels
 
 
-def make_keyframe(
+def working_image(
     frame: Frame, number: int, world_from_camera: np.ndarray, settings: MapSettings
-) -> Keyframe:
+) -> PosedImage:
     area = min(settings.keyframe_pixels, frame.camera.width * frame.camera.height)
     camera = frame.camera.with_area(area)
     size = camera.width, camera.height
     color = cv2.resize(frame.color, size, interpolation=cv2.INTER_AREA)
-    usable = np.ones(color.shape[:2], bool)
+    usable, depth_m = np.ones(color.shape[:2], bool), None
     if frame.ignore is not None:
         usable = (
             cv2.resize(frame.ignore.astype(np.float32), size, interpolation=cv2.INTER_AREA) == 0
         )
-    keyframe = Keyframe(
-        number, frame.stamp_ns, camera, color, usable, frame.odom_from_camera, world_from_camera
-    )
-    keyframe.base_from_camera = frame.base_from_camera
     if frame.depth_m is not None:
         measured = frame.depth_m if frame.ignore is None else frame.depth_m * ~frame.ignore
         depth_m = resize_depth(measured, size) * usable
-        keyframe.depth_m, keyframe.from_sensor = depth_m, True
-        keyframe.sigma_m = settings.depth_noise_m * np.maximum(depth_m, depth_m**2)
     elif _is_featureless(color, usable):
         usable[:] = False  # stereo would match the noise
-    return keyframe
+    poses = frame.odom_from_camera, world_from_camera
+    return PosedImage(
+        number, frame.stamp_ns, camera, *poses, color, usable, depth_m, frame.base_from_camera
+    )
 
 
 def _is_featureless(color: np.ndarray, usable: np.ndarray) -> bool:

@@ -26,6 +26,18 @@ class Chunk:
     cloud: np.ndarray  # CLOUD records
 
 
+EMPTY_CHUNK = Chunk(
+    Mesh(
+        np.zeros((0, 3)),
+        np.zeros((0, 3), np.uint32),
+        np.zeros((0, 3), np.uint8),
+        np.zeros(0, np.uint32),
+        np.zeros(0, bool),
+    ),
+    np.zeros(0, CLOUD),
+)
+
+
 @dataclass(frozen=True)
 class MapObject:
     id: int

@@ -37,8 +37,7 @@ class PoseAdjuster:
         """The adjusted poses [N, 4, 4] of the newest keyframes, this one last."""
         self._corners.append(self._tracker.track(camera, grey, usable, odom_from_camera))
         self._given.append(odom_from_camera)
-        poses, zoom = adjust(self.lens(camera), np.stack(self._given), self._corners)
-        self._zoom = float(np.clip(self._zoom * zoom, *ZOOM_LIMITS))
+        poses, self._zoom = adjust(camera, np.stack(self._given), self._corners)
         return poses
 
     def lens(self, camera: Pinhole) -> Pinhole:

@@ -1,75 +1,75 @@
-"""What the depth images of other keyframes say about a new one."""
+"""How well a new depth image agrees with those of the keyframes before it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+import torch
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.images import nearest_pixel
+from objectsplat_ros.core.kernels import Array, Kernel, groups, lanes
+from objectsplat_ros.core.transfer import upload
 
 AGREEMENT = 0.025  # of the depth
-APART = 0.03  # of the depth; a witness nearer than this repeats the same mistakes
+APART = 0.03  # of the depth; a view from nearer than this repeats the same mistakes
 
 
 @dataclass(frozen=True)
-class Guess:
+class RawDepth:
     """Depth as matched, at half resolution; 0 where pixels are ignored."""
 
     camera: Pinhole
     odom_from_camera: np.ndarray
-    depth_m: np.ndarray
+    depth_m: torch.Tensor
 
 
 @dataclass(frozen=True)
-class Testimony:
-    """For each pixel [h, w], how many witnesses..."""
-
-    agree: np.ndarray
-    agree_from_afar: np.ndarray
-    agree_closely: np.ndarray
-    see_past: np.ndarray
-    see_nearer: np.ndarray
-    # How far behind it those that see the same surface put it, as a share of the depth.
-    mean_excess: np.ndarray
-    mean_miss: np.ndarray  # the same without its sign
-
-    def counts(self) -> tuple[np.ndarray, ...]:
-        return self.agree, self.agree_from_afar, self.agree_closely, self.see_past, self.see_nearer
-
-    def undisputed(self) -> np.ndarray:
-        return 0.75 * (1 + self.see_past) < self.agree**1.5
+class Consistency:
+    # [5, h, w] the views that agree, agree from afar, agree closely, see past it, see nearer.
+    counts: torch.Tensor
+    # [2, h, w] how far behind it those that see the same surface put it, as a share of the depth;
+    # and the same without its sign.
+    offsets: torch.Tensor
+    undisputed: torch.Tensor  # [h, w] bool
 
 
-def testify(guess: Guess, witnesses: Iterable[Guess]) -> Testimony:
-    depth_m = guess.depth_m
-    points = (guess.camera.rays() * depth_m[..., None]).reshape(-1, 3)
-    sums = np.zeros((8, len(points)), np.float32)
-    agree, afar, closely, past, nearer, mean_excess, mean_miss, same = sums
-    for other in witnesses:
-        other_from_this = rigid.invert(other.odom_from_camera) @ guess.odom_from_camera
-        moved = rigid.apply(other_from_this.astype(np.float32), points)
-        row, column, seen = other.camera.project(moved)
-        excess = other.depth_m[row, column] / np.maximum(moved[:, 2], 1e-3) - 1
-        miss = np.abs(excess)
-        agrees = seen & (miss < AGREEMENT)
-        agree += agrees
-        afar += agrees & (APART * points[:, 2] < float(np.linalg.norm(other_from_this[:3, 3])))
-        closely += seen & (miss < AGREEMENT / 3)
-        past += seen & (excess > 2 * AGREEMENT)
-        nearer += seen & (excess < -2 * AGREEMENT)
-        near = seen & (miss < 3 * AGREEMENT)
-        same += near
-        mean_excess += near * excess
-        mean_miss += near * miss
-    sums[5:7] /= same + 1
-    return Testimony(*sums[:7].reshape(7, *depth_m.shape))
+def compare(new: RawDepth, rays: torch.Tensor, earlier: Sequence[RawDepth]) -> Consistency:
+    sums = rays.new_zeros(8, *new.depth_m.shape)
+    if earlier:
+        poses = [rigid.invert(other.odom_from_camera) @ new.odom_from_camera for other in earlier]
+        views = [
+            [*(other.camera.matrix @ pose[:3]).ravel(), np.linalg.norm(pose[:3, 3])]
+            for other, pose in zip(earlier, poses, strict=True)
+        ]
+        depths_m = torch.stack([other.depth_m for other in earlier])
+        _compare(sums, rays, new.depth_m, depths_m, upload(views, rays.device, np.float32))
+    undisputed = 0.75 * (1 + sums[3]) < sums[0] * sums[0].sqrt()
+    return Consistency(sums[:5], sums[5:7] / (sums[7] + 1), undisputed)
 
 
-def doubled(image: np.ndarray) -> np.ndarray:
-    """Twice the size: smooth within a surface, and never a blend across an edge."""
-    image = image.astype(np.float32)
-    smooth = cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)
-    sharp = cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-    return np.where(np.abs(smooth - sharp) < 0.015 * sharp, smooth, sharp)
+@Kernel
+def _compare(sums: Array, rays: Array, depth_m: Array, others_m: Array, views: Array) -> None:
+    height, width = depth_m.shape
+    for v in groups(height):
+        for view in range(len(views)):
+            m, other_m = views[view], others_m[view]
+            for u in lanes(width):
+                own = depth_m[v, u]
+                x, y = rays[0, v, u] * own, rays[1, v, u] * own
+                seen, row, column, z = nearest_pixel(m, x, y, own, height, width)
+                if not seen:
+                    continue
+                excess = other_m[row, column] / max(z, 1e-3) - 1.0
+                miss = abs(excess)
+                if miss < 3.0 * AGREEMENT:
+                    agrees = 1.0 if miss < AGREEMENT else 0.0
+                    sums[0, v, u] += agrees
+                    sums[1, v, u] += agrees if APART * own < m[12] else 0.0
+                    sums[2, v, u] += 1.0 if miss < AGREEMENT / 3.0 else 0.0
+                    sums[5, v, u] += excess
+                    sums[6, v, u] += miss
+                    sums[7, v, u] += 1.0
+                if miss > 2.0 * AGREEMENT:
+                    sums[3 if excess > 0.0 else 4, v, u] += 1.0

@@ -3,11 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit, prange
+import torch
 
-from objectsplat_ros.depth.aggregation import aggregate
+from objectsplat_ros.core.kernels import (
+    Array,
+    Kernel,
+    accumulate,
+    clamp,
+    groups,
+    inline,
+    lanes,
+    real,
+)
+from objectsplat_ros.core.transfer import download, upload
+from objectsplat_ros.depth.aggregation import aggregate, cheapest
 from objectsplat_ros.depth.matching import Match
-from objectsplat_ros.depth.planes import find_planes
 
 FREE_COST = 0.25  # what a pixel pays for lying on no plane
 DISAGREE_COST = 0.05  # and for a plane that is far from its smooth depth
@@ -21,10 +31,10 @@ MIN_AREA, MIN_DISTINCT = 0.02, 0.003  # shares of the image, for a plane to be r
 class Flattened:
     """Each is [h, w]."""
 
-    inverse_depth: np.ndarray
-    flat: np.ndarray  # bool: the pixel lies on a plane
-    runner_up: np.ndarray  # inverse depth on the best plane that passes somewhere else
-    lead: np.ndarray  # how much more that plane costs
+    inverse_depth: torch.Tensor
+    flat: torch.Tensor  # 1 where the pixel lies on a plane
+    runner_up: torch.Tensor  # inverse depth on the best plane that passes somewhere else
+    lead: torch.Tensor  # how much more that plane costs
 
 
 class Flattener:
@@ -33,81 +43,108 @@ class Flattener:
     def __init__(self) -> None:
         self._known = np.empty((0, 4))  # n . x + d = 0 in the odom frame, newest first
 
-    def flatten(self, match: Match, odom_from_camera: np.ndarray, up: np.ndarray) -> Flattened:
-        """`up` is in the camera's frame."""
-        rays, smooth, distinct = match.camera.rays(), match.inverse_depth, match.distinct
-        slack = np.clip(0.35 * match.per_pixel, 0.012 * smooth, 0.05 * smooth)
+    def flatten(self, match: Match, found: np.ndarray, odom_from_camera: np.ndarray) -> Flattened:
+        """`found` [K, 3] are the planes that this keyframe suggests."""
         known = self._known @ odom_from_camera
         known = known[np.abs(known[:, 3]) > 0.01]
-        found = find_planes(rays[distinct], smooth[distinct], slack[distinct], up)
         planes = np.vstack([found, -known[:, :3] / known[:, 3:]]).astype(np.float32)
+        smooth, size = match.inverse_depth, match.inverse_depth.shape
+        offers = upload(planes.T, smooth.device), match.rays, smooth, match.slack, match.spacing
 
-        offers = np.dstack([rays @ planes.T, smooth])
-        spacing = np.float32(match.spacing)
-        costs = _label_costs(match.costs, offers / spacing - 1, slack / spacing)
+        costs = smooth.new_empty(*size, len(planes) + 1)
+        _label_costs(costs, match.costs, *offers)
         totals = aggregate(costs, match.grey, BORDER, BORDER, EDGE)
-        labels = totals.argmin(2)
-        chosen = np.take_along_axis(offers, labels[..., None], 2)[..., 0]
-        flat = (labels < len(planes)) & (chosen > spacing)
+        result, counts = smooth.new_empty(4, *size), smooth.new_zeros(2, len(planes) + 1)
+        _choose(totals, *offers, match.distinct, result, counts)
 
-        agrees = flat & distinct & (np.abs(chosen - smooth) < 1.5 * slack)
-        area, support = (
-            np.bincount(labels[m], minlength=len(planes)) / flat.size for m in (flat, agrees)
-        )
+        area, support = download(counts)[:, :-1] / smooth.numel()
         large = [
             k
             for k in np.argsort(-area, kind="stable")
             if area[k] > MIN_AREA and support[k] > MIN_DISTINCT
         ]
         self._remember(planes[large], known, odom_from_camera)
-        inverse_depth = np.where(flat, chosen, smooth)
-        return Flattened(inverse_depth, flat, *_runner_up(totals, offers, labels, match.spacing))
+        return Flattened(*result)
 
     def _remember(
         self, planes: np.ndarray, known: np.ndarray, odom_from_camera: np.ndarray
     ) -> None:
         new = np.column_stack([planes, -np.ones(len(planes))])
         new /= np.linalg.norm(planes, axis=1, keepdims=True)
-        kept: list[np.ndarray] = []
-        for plane in (*new, *(known * -np.sign(known[:, 3:]))):
-            if not any(plane[:3] @ k[:3] > 0.995 and abs(plane[3] - k[3]) < 0.03 for k in kept):
-                kept.append(plane)
-        self._known = np.reshape(kept[:REMEMBERED], (-1, 4)) @ np.linalg.inv(odom_from_camera)
+        both = np.vstack([new, known * -np.sign(known[:, 3:])])
+        same = (both[:, :3] @ both[:, :3].T > 0.995) & (abs(both[:, 3:] - both[:, 3]) < 0.03)
+        kept: list[int] = []
+        for index, row in enumerate(same.tolist()):
+            if not any(row[earlier] for earlier in kept):
+                kept.append(index)
+        self._known = both[kept[:REMEMBERED]] @ np.linalg.inv(odom_from_camera)
 
 
-@njit(cache=True, nogil=True, parallel=True, fastmath=True, error_model="numpy")
-def _label_costs(costs: np.ndarray, offers: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """The matching cost at each offered sweep plane [h, w, K]; the last is the smooth depth's."""
-    height, width, count = offers.shape
-    result = np.empty_like(offers)
-    for v in prange(height):
-        for u in range(width):
-            own, give = offers[v, u, count - 1], 0.3 * slack[v, u]
-            for k in range(count):
-                offer = offers[v, u, k]
-                at = offer + max(-give, min(give, own - offer))  # poses are never exact
-                if not 0 <= at < costs.shape[2] - 1:
-                    result[v, u, k] = 2
-                    continue
-                low, high = costs[v, u, int(at)], costs[v, u, int(at) + 1]
-                apart = min(abs(offer - own) / (3 * slack[v, u]), 1.0)
-                result[v, u, k] = (
-                    max(low + (at - int(at)) * (high - low), 0) + DISAGREE_COST * apart
-                )
-            result[v, u, count - 1] += FREE_COST
-    return result
+@inline
+def _offer(planes: Array, k: int, x: float, y: float) -> float:
+    return planes[0, k] * x + planes[1, k] * y + planes[2, k]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _runner_up(
-    totals: np.ndarray, offers: np.ndarray, labels: np.ndarray, spacing: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The cheapest plane's offer that differs from the chosen one, and its extra cost."""
-    second, lead = offers[..., -1].copy(), np.full(labels.shape, 8 * BORDER, np.float32)
-    for v, u in np.ndindex(labels.shape):
-        chosen, least = offers[v, u, labels[v, u]], totals[v, u, labels[v, u]]
-        for k in range(offers.shape[2] - 1):
-            offer, extra = offers[v, u, k], totals[v, u, k] - least
-            if extra < lead[v, u] and offer > spacing and abs(offer - chosen) > ELSEWHERE * chosen:
-                second[v, u], lead[v, u] = offer, extra
-    return second, lead
+@inline
+def _cost_of(costs: Array, offer: float, own: float, slack: float) -> float:
+    """Lengths are in sweep planes."""
+    at = offer + clamp(own - offer, -0.3 * slack, 0.3 * slack)  # poses are never exact
+    if not 0.0 <= at < real(len(costs) - 1):
+        return 2.0
+    whole = np.uint32(at)
+    cost = costs[whole] + (at - real(whole)) * (costs[whole + 1] - costs[whole])
+    return max(cost, 0.0) + DISAGREE_COST * min(abs(offer - own) / (3.0 * slack), 1.0)
+
+
+@Kernel
+def _label_costs(
+    result: Array,
+    costs: Array,
+    planes: Array,
+    rays: Array,
+    smooth: Array,
+    slack: Array,
+    spacing: float,
+) -> None:
+    """The matching cost on each plane; the last is the smooth depth's."""
+    height, width, count = result.shape
+    for v in groups(height):
+        for u in lanes(width):
+            x, y, own, give = rays[0, v, u], rays[1, v, u], smooth[v, u], slack[v, u] / spacing
+            own, here, out = own / spacing - 1.0, costs[v, u], result[v, u]
+            for k in range(count - 1):
+                out[k] = _cost_of(here, _offer(planes, k, x, y) / spacing - 1.0, own, give)
+            out[count - 1] = _cost_of(here, own, own, give) + FREE_COST
+
+
+@Kernel
+def _choose(
+    totals: Array,
+    planes: Array,
+    rays: Array,
+    smooth: Array,
+    slack: Array,
+    spacing: float,
+    distinct: Array,
+    result: Array,
+    counts: Array,
+) -> None:
+    """The fields of `Flattened`, and for each plane its pixels and those that bear it out."""
+    height, width, count = totals.shape
+    for v in groups(height):
+        for u in lanes(width):
+            x, y, own, total = rays[0, v, u], rays[1, v, u], smooth[v, u], totals[v, u]
+            label = cheapest(total)
+            chosen = _offer(planes, label, x, y) if label < count - 1 else own
+            flat = label < count - 1 and chosen > spacing
+            if flat:
+                accumulate(counts, (0, np.int64(label)), 1.0)
+                if distinct[v, u] and abs(chosen - own) < 1.5 * slack[v, u]:
+                    accumulate(counts, (1, np.int64(label)), 1.0)
+            second, lead = own, 8.0 * BORDER
+            for k in range(count - 1):
+                offer, extra = _offer(planes, k, x, y), total[k] - total[label]
+                if extra < lead and offer > spacing and abs(offer - chosen) > ELSEWHERE * chosen:
+                    second, lead = offer, extra
+            result[0, v, u], result[1, v, u] = chosen if flat else own, 1.0 if flat else 0.0
+            result[2, v, u], result[3, v, u] = second, lead

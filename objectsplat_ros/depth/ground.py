@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+import torch
 
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.images import along, dilate, doubled, erode
+from objectsplat_ros.core.keyframe import Keyframe, PosedImage
 from objectsplat_ros.depth.level_sweep import Level, Views, match_level, search
 
 FIRST_HEIGHT_M = 0.6
@@ -34,8 +35,8 @@ class Ground:
     levels: list[Level]  # what matched: the ground, and on wheels perhaps where a ramp leads
 
     def correct(
-        self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, near_m: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, rays: torch.Tensor, depth_m: torch.Tensor, error: torch.Tensor, near_m: float
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """Depth, and its error as a share of it.
 
         The first sweep began at `near_m`, so it cannot have found ground that is nearer.
@@ -44,77 +45,82 @@ class Ground:
         if (on_plane := self._lowest(rays)) is not None:
             under = depth_m * on_plane > 1 + UNDER
             sure = under & (on_plane * near_m < 1) & (error < ERROR)
-            if sure.mean() < BROAD:  # or else this is a table, or the top of the stairs
-                depth_m = depth_m * ~under
+            # With much of it sure, this is a table, or the top of the stairs.
+            depth_m = depth_m * ~(under & (sure.float().mean() < BROAD))
         for found in sorted(self.levels, key=lambda found: found.share):
-            differs = np.abs(depth_m * found.inverse_depth - 1) > 3 * ERROR
-            on_level = rays @ found.plane.astype(np.float32)
-            deep = on_level > found.inverse_depth * (1 + DEEP_M * np.linalg.norm(found.plane))
+            differs = (depth_m * found.inverse_depth - 1).abs() > 3 * ERROR
+            on_level = along(rays, found.plane.tolist())
+            deep = on_level > found.inverse_depth * (1 + DEEP_M / _height_m(found.plane))
             # Chance matches scatter over the sweep, so only those near the level overrule a depth.
-            near = np.abs(found.inverse_depth - on_level) < NEAR_LEVEL * on_level
+            near = (found.inverse_depth - on_level).abs() < NEAR_LEVEL * on_level
             better = found.matched & usable & (near | (depth_m == 0) & ~deep)
             better &= differs | (error > ERROR)
-            depth_m = np.where(better, 1 / np.maximum(found.inverse_depth, 1e-3), depth_m)
-            error = np.where(better, np.float32(ERROR), error)
+            depth_m = torch.where(better, 1 / found.inverse_depth.clamp(min=1e-3), depth_m)
+            error = error.masked_fill(better, ERROR)
         return depth_m, error
 
     def opening(
         self,
-        rays: np.ndarray,
-        depth_m: np.ndarray,
-        error: np.ndarray,
+        rays: torch.Tensor,
+        depth_m: torch.Tensor,
+        error: torch.Tensor,
         near_m: float,
-        unexplained: np.ndarray,
-    ) -> np.ndarray | None:
+        unexplained: torch.Tensor,
+    ) -> torch.Tensor:
         """At full resolution: where the first sweep reached the ground's plane and no ground is.
 
         It went through. Or it smoothed over a patch that other views contradict, in ground that
         mostly matches.
         """
         if self.plane is None or (on_plane := self._lowest(rays)) is None:
-            return None
-        nearness = np.linalg.norm(self.plane)
+            return doubled(torch.zeros_like(unexplained))
+        nearness = 1 / _height_m(self.plane)
         found = (depth_m * on_plane > 1 + max(2 * UNDER, DEEP_M * nearness)) & (error < THROUGH)
-        own = [level for level in self.levels if _alike(level.plane, self.plane)]
-        if sum(level.share for level in own) > np.mean(on_plane > GRAZING * nearness) / 2:
-            patch = unexplained & (np.abs(depth_m * on_plane - 1) < UNDER / 2)
-            found |= cv2.morphologyEx(patch.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))) > 0
+        if own := [level for level in self.levels if _alike(level.plane, self.plane)]:
+            in_view = (on_plane > GRAZING * nearness).float().mean()
+            patch = unexplained & ((depth_m * on_plane - 1).abs() < UNDER / 2)
+            found |= dilate(erode(patch, 1), 1) & (in_view < 2 * sum(each.share for each in own))
         for level in own:
             found &= ~self._trimmed(rays, level.matched)
-        return _doubled(found & (on_plane * near_m < 1))
+        return doubled(found & (on_plane * near_m < 1))
 
-    def _trimmed(self, rays: np.ndarray, level: np.ndarray) -> np.ndarray:
+    def _trimmed(self, rays: torch.Tensor, level: torch.Tensor) -> torch.Tensor:
         """A window that matches reaches past the ground's edge, and far past it on a flat ray."""
-        near, far = (cv2.erode(level.view(np.uint8), np.ones((side, side))) for side in (3, 5))
-        return np.where(rays @ self.down.astype(np.float32) > STEEP, near, far).view(bool)
+        return torch.where(
+            along(rays, self.down.tolist()) > STEEP, erode(level, 1), erode(level, 2)
+        )
 
-    def _lowest(self, rays: np.ndarray) -> np.ndarray | None:
+    def _lowest(self, rays: torch.Tensor) -> torch.Tensor | None:
         """The inverse depth of the plane, or of level ground, as a ramp may end at any moment."""
         if self.plane is None:
             return None
-        level = self.down * np.linalg.norm(self.plane)
-        return np.minimum(*(rays @ each.astype(np.float32) for each in (self.plane, level)))
+        level = self.down / _height_m(self.plane)
+        return along(rays, self.plane.tolist()).minimum(along(rays, level.tolist()))
 
     def marks(
-        self, rays: np.ndarray, depth_m: np.ndarray, error: np.ndarray, unexplained: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self,
+        rays: torch.Tensor,
+        depth_m: torch.Tensor,
+        error: torch.Tensor,
+        unexplained: torch.Tensor,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """At full resolution: the pixels that saw a level, and those that may show a miss."""
-        level, low = np.zeros((2, *depth_m.shape), bool)
+        level, low = unexplained.new_zeros(2, *depth_m.shape)
         for found in self.levels:
-            on_level = np.maximum(rays @ found.plane.astype(np.float32), 1e-3)
+            on_level = along(rays, found.plane.tolist()).clamp_(min=1e-3)
             sunken = found.matched & (found.inverse_depth < (1 - SUNKEN) * on_level)
-            sunken &= rays @ self.down.astype(np.float32) < STEEP  # a steep ray sees a hole plainly
-            agrees = np.abs(depth_m * found.inverse_depth - 1) <= 3 * ERROR
+            sunken &= along(rays, self.down.tolist()) < STEEP  # a steep ray sees a hole plainly
+            agrees = (depth_m * found.inverse_depth - 1).abs() <= 3 * ERROR
             level |= found.matched & agrees & ~sunken
             low |= sunken
-        unexplained = cv2.dilate((unexplained & ~level).view(np.uint8), np.ones((5, 5))).view(bool)
+        unexplained = dilate(unexplained & ~level, 2)
         low &= ~level
         if self.plane is not None:  # a blank floor matches nowhere, and contradicts nothing
-            on_plane = rays @ self.plane.astype(np.float32)
-            steep = on_plane > STEEP * np.linalg.norm(self.plane)
-            flat = np.abs(depth_m * on_plane - 1) < UNDER / 2
+            on_plane = along(rays, self.plane.tolist())
+            steep = on_plane > STEEP / _height_m(self.plane)
+            flat = (depth_m * on_plane - 1).abs() < UNDER / 2
             level |= steep & flat & (error < SURE) & ~unexplained & ~low
-        return _doubled(self._trimmed(rays, level)), _doubled(unexplained)
+        return doubled(self._trimmed(rays, level)), doubled(unexplained)
 
 
 class GroundTracker:
@@ -126,7 +132,7 @@ class GroundTracker:
         self._last: np.ndarray | None = None  # its position in odom
         self._axle_m = 0.0  # of the base over the ground
 
-    def find(self, keyframe: Keyframe, views: Views) -> Ground:
+    def find(self, keyframe: PosedImage | Keyframe, views: Views) -> Ground:
         down = -keyframe.world_from_camera[2, :3]
         turn, position = keyframe.odom_from_camera[:3, :3], keyframe.odom_from_camera[:3, 3]
         # Summed step by step, so that a tilt of the odom frame does not grow with the distance.
@@ -172,7 +178,9 @@ class GroundTracker:
         least = max(under.values(), default=0) / 3
         return max((height_m for height_m, share in under.items() if share > least), default=None)
 
-    def _under_base(self, keyframe: Keyframe, known_m: float | None) -> np.ndarray | None:
+    def _under_base(
+        self, keyframe: PosedImage | Keyframe, known_m: float | None
+    ) -> np.ndarray | None:
         """The plane that the wheels would be on, unless the base is plainly carried."""
         if keyframe.base_from_camera is None:
             return None
@@ -181,10 +189,6 @@ class GroundTracker:
         if height_m < 0.05 or up @ keyframe.world_from_camera[2, :3] < UPRIGHT:
             return None
         return None if (known_m or 0) > over_base_m + 3 * MAX_AXLE_M else -up / height_m
-
-
-def _doubled(mask: np.ndarray) -> np.ndarray:
-    return mask.repeat(2, 0).repeat(2, 1)
 
 
 def _height_m(plane: np.ndarray) -> float:

@@ -7,13 +7,18 @@ own, so what is found has really been seen. A plane is the vector p with p . ray
 
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 import torch
+from numba import njit
+from torch.nn.functional import pad
 
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.depth.matching import homographies, sweep
+from objectsplat_ros.core.images import along, halved, majority, median, mirrored, rays_of, resized
+from objectsplat_ros.core.kernels import Array, Kernel, groups, inline, lanes, real
+from objectsplat_ros.core.transfer import download, upload
+from objectsplat_ros.depth.matching import vertex
 from objectsplat_ros.depth.sources import greedy_cover
+from objectsplat_ros.depth.sweep import homographies, sweep
 
 SEARCHED_M = np.geomspace(0.08, 3.0, 53)  # heights of the camera, 7% apart
 SPACING, PLANES = 0.03, 17  # of the heights that are tried around a plane, as a share of its own
@@ -29,10 +34,9 @@ class Views:
     """A keyframe, and those that it may be matched with."""
 
     camera: Pinhole
-    grey: np.ndarray  # [H, W]
-    greys: list[np.ndarray]
+    grey: torch.Tensor  # [H, W]
+    greys: list[torch.Tensor]
     from_reference: np.ndarray  # [V, 4, 4]
-    device: torch.device
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,8 @@ class Level:
     """A level surface in one keyframe. Images are at half its resolution."""
 
     plane: np.ndarray  # [3] at the median height of the matches
-    inverse_depth: np.ndarray  # where each pixel matches best
-    matched: np.ndarray  # bool: it matches there, and not well above or below
+    inverse_depth: torch.Tensor  # where each pixel matches best
+    matched: torch.Tensor  # bool: it matches there, and not well above or below
     share: float  # of the image that matches on the plane itself
 
 
@@ -50,20 +54,17 @@ def search(views: Views, down: np.ndarray, guess_m: float) -> np.ndarray | None:
     if not (chosen := _choose(views, down / guess_m)[:2]):
         return None
     camera = views.camera.resized(views.camera.width // 2, views.camera.height // 2)
-    grey, *greys = (
-        cv2.resize(each, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
-        for each in (views.grey, *(views.greys[index] for index in chosen))
-    )
-    small = Views(camera, grey, greys, views.from_reference[chosen], views.device)
-    trust = np.ones((len(chosen), camera.height // 2, camera.width // 2), np.float32)
+    greys = [halved(views.greys[index]) for index in chosen]
+    small = Views(camera, halved(views.grey), greys, views.from_reference[chosen])
+    trust = views.grey.new_ones(len(chosen), camera.height // 2, camera.width // 2)
     costs = _costs(small, down / SEARCHED_M[:, None], trust)
-    least = costs.min(0)
-    good = (least < GOOD_COST) & (costs.mean(0) - least > 2 * GOOD_CONTRAST)
-    counts = np.bincount(costs.argmin(0)[good], minlength=len(SEARCHED_M))
+    least, best = costs.min(2)
+    good = (least < GOOD_COST) & (costs.mean(2) - least > 2 * GOOD_CONTRAST)
+    counts = np.bincount(download((best * good).byte()).ravel(), minlength=len(SEARCHED_M))
     counts[[0, -1]] = 0  # all that lies beyond the sweep gathers here
     votes = np.convolve(counts, [0.5, 1, 0.5], "same")
     peaks = (votes >= np.roll(votes, 1)) & (votes >= np.roll(votes, -1))
-    broad = peaks & (votes > max(votes.max() / 2, MIN_SHARE * trust[0].size))
+    broad = peaks & (votes > max(votes.max() / 2, MIN_SHARE * trust[0].numel()))
     return down / SEARCHED_M[broad][-1] if broad.any() else None
 
 
@@ -74,48 +75,72 @@ def match_level(views: Views, plane: np.ndarray) -> Level | None:
     half = views.camera.resized(views.camera.width // 2, views.camera.height // 2)
     greys, poses = [views.greys[index] for index in chosen], views.from_reference[chosen]
     views = replace(views, greys=greys, from_reference=poses)
-    worth = 4 * _worth(views, half.resized(16, 12), plane)[0].astype(np.float32)
-    trust = np.stack([cv2.resize(w.reshape(12, 16), (half.width, half.height)) for w in worth])
-    steps = np.arange(PLANES) - PLANES // 2
-    costs = _costs(views, plane * np.exp(SPACING * steps)[:, None], trust)
-    if not costs.size:
+    worth, device = 4 * _worth(views, half.resized(16, 12), plane)[0], views.grey.device
+    trust = resized(upload(worth.reshape(-1, 12, 16), device, np.float32), half.height, half.width)
+    costs = _costs(
+        views, plane * np.exp(SPACING * (np.arange(PLANES) - PLANES // 2))[:, None], trust
+    )
+    if not len(costs):
         return None
-    costs = np.stack([cv2.blur(each, (5, 1)) for each in costs])
-    best = costs[1:-1].argmin(0)[None] + 1
-    below, cost, above = (np.take_along_axis(costs, best + k, 0)[0] for k in (-1, 0, 1))
-    shift = np.clip((below - above) / (2 * np.maximum(below + above - 2 * cost, 1e-6)), -0.5, 0.5)
-    good = (cost < GOOD_COST) & (np.minimum(costs[0], costs[-1]) - cost > GOOD_CONTRAST)
-    rise = (SPACING * (steps[best[0]] + shift)).astype(np.float32)
-    good, rise = (np.pad(each, ((half.height - len(each), 0), (0, 0))) for each in (good, rise))
+    found = costs.new_empty(2, *costs.shape[:2])
+    _choose_height(costs, found)
+    rise, sure = pad(found, (0, 0, half.height - len(costs), 0))
 
     # Chance matches are scattered, in the image and in height.
-    smooth = cv2.medianBlur(rise, 5)
-    good &= np.abs(rise - smooth) < 1.5 * SPACING
-    on_plane = half.rays() @ plane.astype(np.float32)
-    good &= on_plane > MIN_GRAZE * np.linalg.norm(plane)
-    matched = cv2.medianBlur(good.view(np.uint8), 5).view(bool) & (on_plane > 0)
-    if matched.mean() < MIN_SHARE:
+    smooth, on_plane = median(rise), along(rays_of(half, device), plane.tolist())
+    good = (sure > 0) & ((rise - smooth).abs() < 1.5 * SPACING)
+    good &= on_plane > MIN_GRAZE * float(np.linalg.norm(plane))
+    matched = majority(good, 2) & (on_plane > 0)
+    rises = download(smooth.masked_fill(~matched, torch.nan))
+    rises = rises[np.isfinite(rises)]
+    if len(rises) < MIN_SHARE * matched.numel():
         return None
-    usual = np.median(smooth[matched])
-    share = float(np.mean(matched & (np.abs(smooth - usual) < 2 * SPACING)))
-    level = Level(plane * np.exp(usual), on_plane * np.exp(smooth), matched, share)
+    usual = np.median(rises)
+    share = np.count_nonzero(np.abs(rises - usual) < 2 * SPACING) / matched.numel()
+    level = Level(plane * np.exp(usual), on_plane * smooth.exp(), matched, float(share))
     return level if share >= MIN_SHARE else None
 
 
-def _costs(views: Views, planes: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """[D, rows, W/2] without the rows at the top in which no pixel looks down."""
+def _costs(views: Views, planes: np.ndarray, trust: torch.Tensor) -> torch.Tensor:
+    """[rows, W/2, D] without the rows at the top in which no pixel looks down."""
     camera = views.camera
     sides = np.array([[-camera.cx], [camera.width - camera.cx]]) / camera.fx
     rows = (np.arange(0, camera.height - 4, 2) - camera.cy) / camera.fy
     falls = (sides * planes[0, 0] + rows * planes[0, 1] + planes[0, 2]).max(0) > 0
     if not falls.any():
-        return np.empty((len(planes), 0, camera.width // 2), np.float32)
+        return trust.new_empty(0, camera.width // 2, len(planes))
     top = 2 * int(falls.argmax())
     cropped = replace(camera, height=camera.height - top, cy=camera.cy - top)
     warps = homographies(cropped, views.from_reference, planes)
-    trust = np.ascontiguousarray(trust[:, top // 2 :])
-    greys = np.stack([each[top:] for each in views.greys])
-    return sweep(views.grey[top:], greys, warps, trust, np.zeros_like(trust), views.device)
+    trust = trust[:, top // 2 :].contiguous()
+    greys = torch.stack([each[top:] for each in views.greys])
+    return sweep(views.grey[top:], greys, warps, trust, torch.zeros_like(trust))
+
+
+@inline
+def _along_row(costs: Array, u: int, plane: int) -> float:
+    """The mean of five pixels, mirrored at the border."""
+    total = 0.0
+    for column in range(u - 2, u + 3):
+        total += costs[np.uint32(mirrored(column, len(costs))), plane]
+    return total / 5.0
+
+
+@Kernel
+def _choose_height(costs: Array, found: Array) -> None:
+    """The log of the height that matches best, and 1 where it stands out."""
+    for v in groups(costs.shape[0]):
+        row = costs[v]
+        for u in lanes(costs.shape[1]):
+            best, cost = 1, 1e6
+            for plane in range(1, PLANES - 1):
+                here = _along_row(row, u, plane)
+                if here < cost:
+                    best, cost = plane, here
+            shift = vertex(_along_row(row, u, best - 1), cost, _along_row(row, u, best + 1))
+            outer = min(_along_row(row, u, 0), _along_row(row, u, PLANES - 1))
+            found[0, v, u] = SPACING * (real(best - PLANES // 2) + shift)
+            found[1, v, u] = 1.0 if cost < GOOD_COST and outer - cost > GOOD_CONTRAST else 0.0
 
 
 def _choose(views: Views, plane: np.ndarray) -> list[int]:
@@ -126,15 +151,35 @@ def _choose(views: Views, plane: np.ndarray) -> list[int]:
 def _worth(views: Views, probes: Pinhole, plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How well each view [V, N] can match the plane where each pixel of `probes` meets it, and
     whether it sees that place. It takes parallax, and yet a patch of much the same size."""
-    rays, least = probes.rays().reshape(-1, 3), MIN_GRAZE * np.linalg.norm(plane)
-    points = rays / np.maximum(rays @ plane, least)[:, None]
-    turns, shifts = views.from_reference[:, :3, :3], views.from_reference[:, None, :3, 3]
-    centres = -(shifts @ turns)
-    sight = points - centres
-    own_m, their_m = np.linalg.norm(points, axis=1), np.linalg.norm(sight, axis=2) + 1e-9
-    sine = np.sqrt(np.maximum(1 - ((sight * points).sum(2) / (own_m * their_m)) ** 2, 0))
-    parallax_px = views.camera.fx * sine * np.minimum(own_m / their_m, 1)
-    area = (own_m / their_m) ** 3 * np.maximum(1 - centres @ plane, 1e-3)
-    worth = np.minimum(parallax_px / FULL_PARALLAX_PX, 1) * np.exp(-((np.log(area) / 1.5) ** 2))
-    seen = views.camera.project((points @ turns.transpose(0, 2, 1) + shifts).reshape(-1, 3))[2]
-    return worth, seen.reshape(worth.shape) & (rays @ plane > least)
+    camera = views.camera
+    lens = float(camera.fx), float(camera.fy), camera.cx + 0.5, camera.cy + 0.5
+    poses, rays = np.ascontiguousarray(views.from_reference), probes.rays().reshape(-1, 3)
+    return _rate_views(poses, rays, np.array(plane, float), lens, (camera.width, camera.height))
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _rate_views(
+    poses: np.ndarray, rays: np.ndarray, plane: np.ndarray, lens: tuple, size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    worth, seen = np.empty((len(poses), len(rays))), np.empty((len(poses), len(rays)), np.bool_)
+    least = MIN_GRAZE * np.sqrt(plane[0] ** 2 + plane[1] ** 2 + plane[2] ** 2)
+    for view in range(len(poses)):
+        m, over = poses[view], 1.0  # the view's height over the plane, as a share of the camera's
+        for row, column in np.ndindex(3, 3):
+            over += m[row, 3] * m[row, column] * plane[column]
+        for n in range(len(rays)):
+            inverse = rays[n, 0] * plane[0] + rays[n, 1] * plane[1] + plane[2]
+            depth = 1 / max(inverse, least)
+            x, y = rays[n, 0] * depth, rays[n, 1] * depth
+            a = m[0, 0] * x + m[0, 1] * y + m[0, 2] * depth
+            b = m[1, 0] * x + m[1, 1] * y + m[1, 2] * depth
+            c = m[2, 0] * x + m[2, 1] * y + m[2, 2] * depth
+            x, y, z = a + m[0, 3], b + m[1, 3], c + m[2, 3]
+            own, their = a * a + b * b + c * c, x * x + y * y + z * z + 1e-18
+            sine = np.sqrt(max(1 - (a * x + b * y + c * z) ** 2 / (own * their), 0))
+            nearer = np.sqrt(own / their)
+            parallax = min(lens[0] * sine * min(nearer, 1) / FULL_PARALLAX_PX, 1)
+            worth[view, n] = parallax * np.exp(-((np.log(nearer**3 * max(over, 1e-3)) / 1.5) ** 2))
+            u, v = x / z * lens[0] + lens[2], y / z * lens[1] + lens[3]
+            seen[view, n] = z > 1e-6 and 0 <= u < size[0] and 0 <= v < size[1] and inverse > least
+    return worth, seen

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.keyframe import Keyframe
-from objectsplat_ros.depth.aggregation import aggregate
-from objectsplat_ros.depth.sweep import sweep_costs, with_neighbours
-from objectsplat_ros.depth.sweep_torch import sweep_costs_on
+from objectsplat_ros.core.images import halved, rays_of
+from objectsplat_ros.core.kernels import Array, Kernel, clamp, groups, inline, lanes, real
+from objectsplat_ros.core.tiles import Values
+from objectsplat_ros.core.transfer import download, upload
+from objectsplat_ros.depth.aggregation import aggregate, cheapest
+from objectsplat_ros.depth.sweep import homographies, sweep
 
-NOISE = 0.05  # grey levels squared; low, so that the faintest shading still votes
 FULL_TRUST_RAD = 0.05  # a source with less parallax than this counts for less
 STEP, JUMP, EDGE = 24.0, 5.0, 8.0  # STEP is divided by the number of planes
 GOOD_COST, GOOD_CONTRAST = 0.35, 0.2
@@ -21,8 +20,8 @@ GOOD_COST, GOOD_CONTRAST = 0.35, 0.2
 
 @dataclass(frozen=True)
 class Sources:
-    greys: np.ndarray  # [V, H, W]
-    surfaces: np.ndarray  # [V, H/2, W/2] their own inverse depth; 0 = unknown
+    greys: torch.Tensor  # [V, H, W]
+    surfaces: torch.Tensor  # [V, H/2, W/2] their own inverse depth; 0 = unknown
     from_reference: np.ndarray  # [V, 4, 4]
 
 
@@ -31,104 +30,84 @@ class Match:
     """At half the keyframe's resolution. Plane k lies at inverse depth (k + 1) * spacing."""
 
     camera: Pinhole
-    grey: np.ndarray  # [h, w]
-    costs: np.ndarray  # [h, w, planes]
+    rays: torch.Tensor  # [3, h, w]
+    grey: torch.Tensor  # [h, w]
+    costs: torch.Tensor  # [h, w, planes]
     spacing: float
-    inverse_depth: np.ndarray  # [h, w]
-    per_pixel: np.ndarray  # [h, w] the inverse depth that one pixel of mismatch amounts to
-    distinct: np.ndarray  # [h, w] bool: the pixel's own texture decides its depth
-    typical_cost: np.ndarray  # [h, w] the mean over the planes
+    inverse_depth: torch.Tensor  # [h, w]
+    slack: torch.Tensor  # [h, w] the error of that, up to which a pixel lies on a plane
+    distinct: torch.Tensor  # [h, w] bool: the pixel's own texture decides its depth
+    typical_cost: torch.Tensor  # [h, w] the mean over the planes
     sources_from_reference: np.ndarray  # [V, 4, 4]
-    across_m: np.ndarray  # [V, h, w] the part of each baseline that lies across each ray
+    across_m: torch.Tensor  # [V, h, w] the part of each baseline that lies across each ray
 
-    def baselines(self, inverse_depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The widest baseline of the sources that have each point in view, and their share."""
-        points = (self.camera.rays() / inverse_depth[..., None]).reshape(-1, 3)
-        poses = self.sources_from_reference.astype(np.float32)
-        seen = [self.camera.project(rigid.apply(pose, points))[2] for pose in poses]
-        in_view = np.reshape(seen, self.across_m.shape)
-        return (self.across_m * in_view).max(0), in_view.mean(0, dtype=np.float32)
-
-
-def grey_of(keyframe: Keyframe) -> np.ndarray:
-    """About zero, which keeps sums of squares exact. Ignored pixels have no texture to match."""
-    return (keyframe.color @ np.array([0.3, 0.5, 0.2], np.float32) - 128) * keyframe.usable
+    def distinct_points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """On the host: their rays [N, 3], inverse depth and slack."""
+        inverse, slack = download(torch.stack([self.inverse_depth * self.distinct, self.slack]))
+        distinct = np.flatnonzero(inverse)
+        rays = self.camera.rays().reshape(-1, 3).take(distinct, axis=0)
+        return rays, inverse.take(distinct), slack.take(distinct)
 
 
-def homographies(
-    camera: Pinhole, sources_from_reference: np.ndarray, planes: np.ndarray
-) -> np.ndarray:
-    """[D, V, 3, 3] for planes [D, 3], each the vector p with p . ray = inverse depth."""
-    turns, shifts = sources_from_reference[:, :3, :3], sources_from_reference[:, :3, 3:]
-    warps = camera.matrix @ (turns + shifts * planes[:, None, None]) @ np.linalg.inv(camera.matrix)
-    return warps.astype(np.float32)
+def grey_of(color: Values, usable: Values) -> Values:
+    """From float colour [3, H, W]. About zero, which keeps sums of squares exact.
 
-
-def sweep(
-    grey: np.ndarray,
-    greys: np.ndarray,
-    warps: np.ndarray,
-    trust: np.ndarray,
-    surfaces: np.ndarray,
-    device: torch.device,
-) -> np.ndarray:
-    """`sweep_costs` on either device."""
-    if device.type == "cpu":
-        packed = np.stack([with_neighbours(each) for each in greys])
-        return sweep_costs(grey, packed, warps, trust, NOISE, surfaces)
-    costs = sweep_costs_on(device, grey, greys, warps, trust, surfaces, noise=NOISE)
-    return costs.numpy(force=True)
+    Ignored pixels have no texture to match.
+    """
+    return (color[0] * 0.3 + color[1] * 0.5 + color[2] * 0.2 - 128) * usable
 
 
 def match(
     camera: Pinhole,
-    grey: np.ndarray,
+    grey: torch.Tensor,
     sources: Sources,
     near_m: float,
     typical_m: float,
     planes: int,
-    device: torch.device,
 ) -> Match:
-    poses = sources.from_reference
-    turns, shifts = poses[:, :3, :3], poses[:, :3, 3]
-    spacing = 1 / (planes * near_m)
+    poses, spacing = sources.from_reference, 1 / (planes * near_m)
     warps = homographies(camera, poses, np.outer(spacing * np.arange(1, planes + 1), (0, 0, 1)))
-
     half = camera.resized(camera.width // 2, camera.height // 2)
-    across_m = _baselines_across(half, -np.einsum("vij,vi->vj", turns, shifts))
-    trust = np.minimum(across_m / np.float32(typical_m * FULL_TRUST_RAD), 1)
-    surfaces = (sources.surfaces / spacing).astype(np.float32)
-    costs = sweep(grey, sources.greys, warps, trust, surfaces, device)
-    typical_cost = costs.mean(0)
-    costs = cv2.transpose(costs.reshape(planes, -1)).reshape(half.height, half.width, planes)
+    rays, small = rays_of(half, grey.device), halved(grey)
+    across_m = _baselines_across(rays, -np.einsum("vij,vi->vj", poses[:, :3, :3], poses[:, :3, 3]))
+    trust = (across_m / (typical_m * FULL_TRUST_RAD)).clamp_(max=1)
+    costs = sweep(grey, sources.greys, warps, trust, sources.surfaces / spacing)
 
-    small = cv2.resize(grey, (half.width, half.height), interpolation=cv2.INTER_AREA)
     total = aggregate(costs, small, STEP / planes, JUMP, EDGE)
-    best = total.argmin(2).clip(1, planes - 2)[..., None]
-    below, here, above = (np.take_along_axis(total, best + k, 2)[..., 0] for k in (-1, 0, 1))
-    shift = np.clip((below - above) / (2 * np.maximum(below + above - 2 * here, 1e-6)), -0.5, 0.5)
-    inverse_depth = ((best[..., 0] + 1 + shift) * spacing).astype(np.float32)
-
-    cost = np.take_along_axis(costs, best, 2)[..., 0]
-    per_pixel = 1 / (np.float32(half.fx) * np.maximum(across_m.max(0), 1e-4))
+    inverse_depth, cost, typical_cost = found = grey.new_empty(3, half.height, half.width)
+    _choose(total, costs, spacing, found)
+    # The inverse depth that one pixel of mismatch amounts to.
+    per_pixel = 1 / (half.fx * across_m.amax(0).clamp_(min=1e-4))
     distinct = (cost < GOOD_COST) & (typical_cost - cost > GOOD_CONTRAST)
     distinct &= per_pixel < 0.4 * inverse_depth
-    return Match(
-        half,
-        small,
-        costs,
-        spacing,
-        inverse_depth,
-        per_pixel,
-        distinct,
-        typical_cost,
-        poses,
-        across_m,
-    )
+    slack = (0.35 * per_pixel).clamp_(0.012 * inverse_depth, 0.05 * inverse_depth)
+    images = inverse_depth, slack, distinct, typical_cost
+    return Match(half, rays, small, costs, spacing, *images, poses, across_m)
 
 
-def _baselines_across(camera: Pinhole, centres: np.ndarray) -> np.ndarray:
+def _baselines_across(rays: torch.Tensor, centres: np.ndarray) -> torch.Tensor:
     """[V, h, w] the part of each baseline that lies across each ray; zero at the epipole."""
-    rays, centres = camera.rays(), centres.astype(np.float32)
-    along = np.einsum("hwi,vi->vhw", rays, centres, order="C") ** 2 / (rays * rays).sum(2)
-    return np.sqrt(np.maximum((centres**2).sum(1)[:, None, None] - along, 0))
+    baselines = upload(centres, rays.device, np.float32)
+    along = torch.tensordot(baselines, rays, 1).square_() / rays.square().sum(0)
+    return (baselines.square().sum(1)[:, None, None] - along).clamp_(min=0).sqrt_()
+
+
+@inline
+def vertex(below: float, here: float, above: float) -> float:
+    """How far from the middle of three samples their parabola is lowest."""
+    return clamp((below - above) / (2.0 * max(below + above - 2.0 * here, 1e-6)), -0.5, 0.5)
+
+
+@Kernel
+def _choose(total: Array, costs: Array, spacing: float, found: Array) -> None:
+    """Inverse depth, its cost, and the mean cost."""
+    height, width, planes = total.shape
+    for v in groups(height):
+        for u in lanes(width):
+            smooth, own = total[v, u], costs[v, u]
+            best, summed = clamp(cheapest(smooth), 1, planes - 2), 0.0
+            for d in range(planes):
+                summed += own[d]
+            shift = vertex(smooth[best - 1], smooth[best], smooth[best + 1])
+            found[0, v, u] = (real(best + 1) + shift) * spacing
+            found[1, v, u], found[2, v, u] = own[best], summed / real(planes)

@@ -48,8 +48,10 @@ class DepthRefiner(nn.Module):
         for mix, up in zip(reversed(self.mix), reversed(self.up), strict=True):
             skip = levels.pop()
             x = skip + interpolate(up(x + mix(x)), skip.shape[2:], mode="bilinear")
-        correction, log_error = self.head(self.hidden(own + self.widen(x))).float().chunk(2, 1)
-        offered = pad(cues[:, : CANDIDATES - 1].float().sinh() / GAIN, (0, 0, 0, 0, 1, 0))
+        judged = self.head(self.hidden(own + self.widen(x)))
+        correction, log_error = judged.float().contiguous().chunk(2, 1)
+        rise = cues[:, : CANDIDATES - 1].float().contiguous().exp()  # sinh is slow on a CPU
+        offered = pad((rise - 1 / rise) / (2 * GAIN), (0, 0, 0, 0, 1, 0))
         return offered + MAX_CORRECTION * (correction / 8).tanh(), log_error - 3
 
 

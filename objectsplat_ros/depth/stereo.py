@@ -4,14 +4,22 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
-import cv2
 import numpy as np
 import torch
 
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.images import doubled, erode, halved, resized
+from objectsplat_ros.core.keyframe import (
+    GroundMarks,
+    Keyframe,
+    PosedImage,
+    upload_color,
+    with_depth,
+)
+from objectsplat_ros.core.planes import level_planes, upright_planes
+from objectsplat_ros.core.transfer import CPU, upload
 from objectsplat_ros.depth.adjustment import PoseAdjuster
-from objectsplat_ros.depth.consistency import Guess, doubled, testify
+from objectsplat_ros.depth.consistency import RawDepth, compare
 from objectsplat_ros.depth.cues import cues_of
 from objectsplat_ros.depth.flattening import Flattener
 from objectsplat_ros.depth.ground import GroundTracker
@@ -23,56 +31,61 @@ from objectsplat_ros.depth.sources import choose_sources
 from objectsplat_ros.settings.reconstruction import StereoSettings
 
 HISTORY = 48  # a full turn on the spot, so that the views from before it are still there
-WITNESSES = 8  # earlier depth images that may confirm a new one
+COMPARED = 8  # earlier depth images that may confirm a new one
 FIRST_DEPTH_M = 1.5
 NEAR_LIMITS_M = (0.05, 20.0)
 MIN_DISTINCT = 0.005  # with a smaller share of the image matched, all depth would be invented
-_CPU = torch.device("cpu")
+
+Refiner = Callable[[torch.Tensor], Candidates]
 
 
 @dataclass
 class _View:
-    keyframe: Keyframe
-    grey: np.ndarray
-    color: np.ndarray  # [H/2, W/2, 3]
+    image: PosedImage
+    color: torch.Tensor
+    usable: torch.Tensor
+    grey: torch.Tensor
+    half_color: torch.Tensor
     pose: np.ndarray  # odom_from_camera as adjusted; the map keeps the given one
-    surface: np.ndarray  # [H/2, W/2] inverse depth that nothing disputes; 0 = none
+    surface: torch.Tensor  # [H/2, W/2] inverse depth that nothing disputes; 0 = none
 
 
 class Stereo:
-    """Without `ground`, depth is the refiner's alone."""
+    """For one run. Without `ground`, depth is the refiner's alone."""
 
     def __init__(
         self,
         settings: StereoSettings,
-        doubt: Callable[[torch.Tensor], Candidates],
-        device: torch.device = _CPU,
+        refiner: Refiner,
+        device: torch.device = CPU,
         ground: bool = True,
     ) -> None:
-        self._settings, self._doubt, self._device = settings, doubt, device
+        self._settings, self._refiner, self._device = settings, refiner, device
         self._matches_ground = ground
         self.reset()
 
     def reset(self) -> None:
         self._waiting: deque[_View] = deque()
         self._recent: deque[_View] = deque(maxlen=HISTORY)
-        self._guesses: deque[Guess] = deque(maxlen=WITNESSES)
+        self._earlier: deque[RawDepth] = deque(maxlen=COMPARED)
         self._flattener, self._adjuster, self._ground = Flattener(), PoseAdjuster(), GroundTracker()
         self._typical_m, self._near_m = FIRST_DEPTH_M, FIRST_DEPTH_M / 4
         self.waiting_for_motion = True
 
-    def add(self, keyframe: Keyframe) -> list[Keyframe]:
-        """The keyframes that this one completes, now with depth."""
+    def add(self, image: PosedImage) -> list[Keyframe]:
+        """The keyframes that this image completes."""
         done = []
-        if self._recent and not _same_lens(keyframe, self._recent[-1].keyframe):
+        if self._recent and not _same_lens(image.camera, self._recent[-1].image.camera):
             done = self.flush()
             self.reset()
-        grey, pose = grey_of(keyframe), keyframe.odom_from_camera
-        color = cv2.resize(keyframe.color, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        surface = np.zeros_like(grey[::2, ::2])
-        self._recent.append(_View(keyframe, grey, color, pose, surface))
+        color, usable = upload_color(image.color, self._device), upload(image.usable, self._device)
+        grey, half_color = grey_of(color.float(), usable), halved(color)
+        pose, surface = image.odom_from_camera, torch.zeros_like(half_color[0])
+        self._recent.append(_View(image, color, usable, grey, half_color, pose, surface))
         self._waiting.append(self._recent[-1])
-        adjusted = self._adjuster.add(keyframe.camera, grey, keyframe.usable, pose)
+
+        on_host = grey_of(image.color.transpose(2, 0, 1).astype(np.float32, "C"), image.usable)
+        adjusted = self._adjuster.add(image.camera, on_host, image.usable, pose)
         for view, pose in zip(reversed(self._recent), adjusted[::-1], strict=False):
             view.pose = pose
         if len(self._waiting) > self._settings.delay:
@@ -82,62 +95,88 @@ class Stereo:
     def flush(self) -> list[Keyframe]:
         return [self._measure(self._waiting.popleft()) for _ in range(len(self._waiting))]
 
-    def _lens(self, view: _View) -> Pinhole:
-        return self._adjuster.lens(view.keyframe.camera)
-
+    @torch.no_grad()
     def _measure(self, view: _View) -> Keyframe:
-        poses = np.stack([other.pose for other in self._recent])
-        relative, near_m = np.linalg.inv(poses) @ view.pose, self._near_m
-        chosen = choose_sources(self._lens(view), relative, self._typical_m, self._settings.views)
+        image, near_m = view.image, self._near_m
+        camera, up = self._adjuster.lens(image.camera), image.world_from_camera[2, :3]
+        relative = np.linalg.inv(np.stack([other.pose for other in self._recent])) @ view.pose
+        chosen = choose_sources(camera, relative, self._typical_m, self._settings.views)
         others = [self._recent[index] for index in chosen]
-        keyframe, found = view.keyframe, self._match(view, others, relative[chosen])
-        self.waiting_for_motion = found is None
-        if found is None:
-            keyframe.depth_m, keyframe.sigma_m = np.zeros((2, *view.grey.shape), np.float32)
-            return keyframe
-        up = keyframe.world_from_camera[2, :3]
-        flattened = self._flattener.flatten(found, view.pose, up)
-        # A window that touches ignored pixels matches their outline, which moves with the camera.
-        clear = cv2.erode(keyframe.usable.astype(np.uint8), np.ones((7, 7), np.uint8))[::2, ::2]
-        guess = Guess(found.camera, view.pose, clear / flattened.inverse_depth)
-        testimony = testify(guess, self._guesses)
-        self._guesses.append(guess)
-        view.surface = flattened.inverse_depth * clear * testimony.undisputed()
-        with torch.no_grad():
-            cues = torch.from_numpy(cues_of(found, flattened, testimony, up))
-            factor, error = (x[0].exp().numpy() for x in most_certain(self._doubt(cues[None])))
-        depth_m = guess.depth_m * factor
-        if self._matches_ground:
-            greys, rays = [other.grey for other in self._recent], found.camera.rays()
-            views = Views(self._lens(view), view.grey, greys, relative, self._device)
-            ground = self._ground.find(keyframe, views)
-            first = rays, depth_m, error, near_m
-            depth_m, error = ground.correct(*first)
-            colors, poses = [other.color for other in others[:CHECKED]], relative[chosen[:CHECKED]]
-            wrong = unexplained(found.camera, view.color, depth_m, colors, poses)
-            keyframe.level, keyframe.unexplained = ground.marks(rays, depth_m, error, wrong)
-            keyframe.opening, keyframe.ground = ground.opening(*first, wrong), ground.plane
-        keyframe.depth_m, keyframe.sigma_m = doubled(depth_m), doubled(depth_m * error)
-        return keyframe
+        matched = self._match(camera, view.grey, others, relative[chosen], up)
+        self.waiting_for_motion = matched is None
+        if matched is None:
+            nothing = torch.zeros_like(view.grey)
+            return with_depth(image, view.color, view.usable, nothing, nothing)
+        found, planes = matched
+        depth_m, error = self._refine(view, found, planes, up)
 
-    def _match(self, view: _View, others: list[_View], relative: np.ndarray) -> Match | None:
-        """None without parallax or texture. The depth range follows what the last match saw."""
+        marks = None
+        if self._matches_ground:
+            greys = [other.grey for other in self._recent]
+            ground = self._ground.find(image, Views(camera, view.grey, greys, relative))
+            first = found.rays, depth_m, error, near_m
+            depth_m, error = ground.correct(*first)
+            colors = [other.half_color for other in others[:CHECKED]]
+            poses = relative[chosen[:CHECKED]]
+            wrong = unexplained(found.camera, view.half_color, depth_m, colors, poses)
+            level, suspect = ground.marks(found.rays, depth_m, error, wrong)
+            marks = GroundMarks(level, suspect, ground.opening(*first, wrong), ground.plane)
+        depth_m, sigma_m = _upsampled(depth_m), _upsampled(depth_m * error)
+        return with_depth(image, view.color, view.usable, depth_m, sigma_m, marks)
+
+    def _match(
+        self,
+        camera: Pinhole,
+        grey: torch.Tensor,
+        others: list[_View],
+        relative: np.ndarray,
+        up: np.ndarray,
+    ) -> tuple[Match, np.ndarray] | None:
+        """With the planes that it suggests; None without parallax or texture.
+
+        The depth range follows what the last match saw.
+        """
         if not others:
             return None
-        greys, surfaces = np.stack([o.grey for o in others]), np.stack([o.surface for o in others])
-        sources = Sources(greys, surfaces, relative)
-        span = self._near_m, self._typical_m, self._settings.planes
-        found = match(self._lens(view), view.grey, sources, *span, self._device)
-        if found.distinct.mean() < MIN_DISTINCT:
+        greys = torch.stack([other.grey for other in others])
+        sources = Sources(greys, torch.stack([other.surface for other in others]), relative)
+        found = match(camera, grey, sources, self._near_m, self._typical_m, self._settings.planes)
+        rays, inverse, slack = found.distinct_points()
+        if len(rays) < MIN_DISTINCT * found.distinct.numel():
             # Perhaps everything is nearer than the sweep reaches.
             self._near_m = max(0.7 * self._near_m, self._typical_m / 8, NEAR_LIMITS_M[0])
             return None
-        nearest_m, typical_m = np.percentile(1 / found.inverse_depth[found.distinct], [5, 60])
+        nearest_m, typical_m = np.percentile(1 / inverse, [5, 60])
         self._typical_m = float(np.sqrt(self._typical_m * typical_m))
         self._near_m = float(np.clip(max(0.7 * nearest_m, 0.22 * self._typical_m), *NEAR_LIMITS_M))
-        return found
+        # An edge may support both a level and an upright plane.
+        planes = [find(rays, inverse, slack, up) for find in (level_planes, upright_planes)]
+        return found, np.vstack(planes)
+
+    def _refine(
+        self, view: _View, found: Match, planes: np.ndarray, up: np.ndarray
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Depth, and its error as a share of it."""
+        flattened = self._flattener.flatten(found, planes, view.pose)
+        # A window that touches ignored pixels matches their outline, which moves with the camera.
+        clear = erode(view.usable, 3)[::2, ::2]
+        raw = RawDepth(found.camera, view.pose, clear / flattened.inverse_depth)
+        consistency = compare(raw, found.rays, self._earlier)
+        self._earlier.append(raw)
+        view.surface = flattened.inverse_depth * (clear & consistency.undisputed)
+        cues = cues_of(found, flattened, consistency, up)
+        log_ratio, log_error = most_certain(self._refiner(cues[None]))
+        return raw.depth_m * log_ratio[0].exp(), log_error[0].exp()
 
 
-def _same_lens(first: Keyframe, second: Keyframe) -> bool:
+def _upsampled(image: torch.Tensor) -> torch.Tensor:
+    """Twice the size: smooth within a surface, and never a blend across an edge."""
+    sharp = doubled(image)
+    smooth = resized(image, *sharp.shape)
+    return torch.where((smooth - sharp).abs() < 0.015 * sharp, smooth, sharp)
+
+
+def _same_lens(first: Pinhole, second: Pinhole) -> bool:
     """Allows for drivers that report a slightly different calibration with every image."""
-    return np.allclose(astuple(first.camera), astuple(second.camera), rtol=0.01)
+    same_size = (first.width, first.height) == (second.width, second.height)
+    return same_size and np.allclose(astuple(first), astuple(second), rtol=0.01)

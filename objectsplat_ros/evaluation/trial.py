@@ -43,14 +43,16 @@ def _map(bag: Path, settings: Settings, hold_out: int, out: Path, states: Path |
     Mapper(settings).warm_up(stereo=not settings.input.use_depth)
     watch = _Watch(hold_out, states)
     run = map_bag(bag, settings, on_keyframe=watch.after_keyframe, hold_out=watch.holds_out)
-    write_results(out, run.mapper, watch.add_to(run.report))
+    write_results(out, run.mapper.map, watch.add_to(run.report))
 
 
 class _Watch:
     def __init__(self, hold_out: int, states: Path | None) -> None:
+        from objectsplat_ros.subscriber import Subscriber
+
         self._every, self._states = hold_out, states
         self._held: dict[int, bool] = {}  # by stamp, since a looped bag repeats its frames
-        self._latency = Latency()
+        self._latency, self._subscriber = Latency(), Subscriber()
         self._keyframes = self._saved_keyframes = self._saved_ns = 0
         self._spent_s = self._spent_cpu_s = 0.0
 
@@ -61,12 +63,14 @@ class _Watch:
     def after_keyframe(self, mapper: "Mapper", frame: Frame) -> None:
         started_s, started_cpu_s = time.perf_counter(), time.process_time()
         self._keyframes += 1
-        self._latency.add(frame.stamp_ns, sum(mapper.stats()["seconds"].values()), mapper.stamp_ns)
+        self._latency.add(
+            frame.stamp_ns, sum(mapper.stats()["seconds"].values()), mapper.map.stamp_ns
+        )
         grown = self._keyframes >= GROWTH * self._saved_keyframes
-        if self._states and grown and mapper.stamp_ns != self._saved_ns:
-            self._saved_keyframes, self._saved_ns = self._keyframes, mapper.stamp_ns
+        if self._states and grown and mapper.map.stamp_ns != self._saved_ns:
+            self._saved_keyframes, self._saved_ns = self._keyframes, mapper.map.stamp_ns
             path = self._states / f"{self._keyframes:09d}.npz"
-            _save_state(path, self._latency.clock_s, mapper.snapshot().chunks)
+            _save_state(path, self._latency.clock_s, self._subscriber.snapshot(mapper.map).chunks)
         self._spent_s += time.perf_counter() - started_s
         self._spent_cpu_s += time.process_time() - started_cpu_s
 

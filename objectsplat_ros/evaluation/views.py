@@ -13,7 +13,8 @@ from objectsplat_ros.evaluation.pictures import strip
 from objectsplat_ros.evaluation.recording import Photo, read_photos
 from objectsplat_ros.evaluation.reference import seen
 from objectsplat_ros.evaluation.result import Record, Result
-from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.saving import load
+from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.settings.tree import Settings
 
 MAX_VIEWS = 40
@@ -34,8 +35,8 @@ def compare_views(
     bag: Path, settings: Settings, result: Result, reference: Model | None, pictures: int
 ) -> Views:
     """`settings.input` is from `find_truth`."""
-    mapper = Mapper.load(result.map_file, settings) if result.map_file else None
-    kind, eligible, among = _unseen(result.record, mapper, settings.input.time_offset_s)
+    saved = load(result.map_file, settings) if result.map_file else None
+    kind, eligible, among = _unseen(result.record, saved, settings.input.time_offset_s)
     photos = read_photos(bag, settings, eligible, among, MAX_VIEWS) if among > 0 else []
     if not photos:
         kind, photos = UNKNOWN, read_photos(bag, settings, lambda _: True, None, pictures)
@@ -45,7 +46,7 @@ def compare_views(
         if reference is not None and len(reference.triangles):
             photo = replace(photo, view=seen(reference, photo.view))
         view = photo.view
-        color, _, ids = (mapper or result.mesh).render(view.camera, view.map_from_camera)
+        color, _, ids = (saved or result.mesh).render(view.camera, view.map_from_camera)
         if kind != UNKNOWN:
             for name, value in _score(photo, color, ids).items():
                 scores[name].append(value)
@@ -57,15 +58,15 @@ def compare_views(
 
 
 def _unseen(
-    record: Record, mapper: Mapper | None, offset_s: float
+    record: Record, saved: SceneMap | None, offset_s: float
 ) -> tuple[str, Callable[[int], bool], int]:
     """Which frames the map has certainly not seen, and how many they are."""
     if record.settings.get("input.time_offset_s") == offset_s:  # or else stamps do not compare
         if record.held_out_ns:
             return HELD_OUT, record.held_out_ns.__contains__, len(record.held_out_ns)
         # A map that has been thinned or resumed does not list exactly this run's keyframes.
-        if mapper and len(mapper.keyframes.entries) == record.keyframes:
-            stamps_ns = {entry.stamp_ns for entry in mapper.keyframes.entries.values()}
+        if saved and len(saved.keyframes.entries) == record.keyframes:
+            stamps_ns = {entry.stamp_ns for entry in saved.keyframes.entries.values()}
             return BETWEEN, lambda at_ns: at_ns not in stamps_ns, record.images - record.keyframes
     return UNKNOWN, lambda _: False, 0
 

@@ -7,31 +7,43 @@ a removed object is recognised, and stays removed, however often it is seen agai
 from collections.abc import Iterable
 
 import numpy as np
+import torch
 
 from objectsplat_ros.core.tiles import Tile
-from objectsplat_ros.map.surfel_store import AnchorStore, select
+from objectsplat_ros.core.transfer import indices, upload
+from objectsplat_ros.map.anchor_store import AnchorStore
+from objectsplat_ros.splat.anchors import Anchors
 
 
 class Edits:
-    """Reads like an AnchorStore, so that planners see the edited map."""
-
     def __init__(self, store: AnchorStore) -> None:
         self.removed: set[int] = set()
         self.recolored: dict[int, tuple[int, ...]] = {}
-        self.tiles, self.watch, self.holds = store.tiles, store.watch, store.__contains__
-        self._store = store
+        self.store = store
 
-    def gather(self, tiles: Iterable[Tile]) -> np.ndarray:
-        return self.apply(self._store.gather(tiles))
+    def records(self, tiles: Iterable[Tile]) -> np.ndarray:
+        """Those of the tiles' anchors that are shown, on the host."""
+        records = self.store.records(tiles)
+        if self.removed:
+            records = records[self.shown(records["label"])]
+        if self.recolored:
+            records["color"] = self.colors(records["label"], records["color"])
+        return records
 
-    def gather_removed(self, tiles: Iterable[Tile]) -> np.ndarray:
-        anchors = self._store.gather(tiles if self.removed else ())
-        return select(anchors, ~self.shown(anchors["label"]))
+    def removed_records(self, tiles: Iterable[Tile]) -> np.ndarray:
+        records = self.store.records(tiles if self.removed else ())
+        return records[~self.shown(records["label"])] if self.removed else records
 
-    def apply(self, anchors: np.ndarray) -> np.ndarray:
-        anchors = select(anchors, self.shown(anchors["label"]))
-        anchors["color"] = self.colors(anchors["label"], anchors["color"])
-        return anchors
+    def gather(self, tiles: list[Tile]) -> Anchors:
+        """Those that are shown, on the device."""
+        anchors = self.store.gather(tiles)
+        for object_id, rgb in self.recolored.items():
+            color = upload(np.divide(rgb, 255), anchors.device, np.float32)
+            anchors.color = torch.where(anchors.label[:, None] == object_id, color, anchors.color)
+        if not self.removed:
+            return anchors
+        removed = upload(list(self.removed), anchors.device, np.int32)
+        return anchors[indices(~torch.isin(anchors.label, removed))]
 
     def shown(self, labels: np.ndarray) -> np.ndarray:
         return ~np.isin(labels, list(self.removed))

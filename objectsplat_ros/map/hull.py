@@ -4,17 +4,13 @@ One such pixel says only that something lies somewhere on its ray. A voxel that 
 most sides is where it lies.
 """
 
-from collections.abc import Collection
+import torch
 
-import numpy as np
-from numba import njit
-
-from objectsplat_ros.core import rigid
+from objectsplat_ros.core.kernels import Array, Floats, Kernel, floats, groups, lanes, transform
 from objectsplat_ros.core.keyframe import Keyframe
-from objectsplat_ros.core.tiles import TILE, Tile, tiles_in_view
-from objectsplat_ros.map.fusion import transform
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.map.tile_layer import ScoreLayer
+from objectsplat_ros.map.blocks import VOXELS, Only, ScoreLayer
+from objectsplat_ros.map.memory import Memory
+from objectsplat_ros.map.view_box import CREATE, VISIT, ViewBox, pixel_of, voxel_of
 
 LAYER = "hull"
 SUSPECT = 6  # the score from which a voxel is in the hull
@@ -26,62 +22,44 @@ AGAINST = 2  # a view that shows nothing there weighs this much more
 
 
 class Hull(ScoreLayer):
-    def __init__(self, pages: Pages, voxel_m: float) -> None:
-        super().__init__(LAYER, pages)
+    def __init__(self, memory: Memory, voxel_m: float) -> None:
+        super().__init__(LAYER, memory)
         self._voxel_m = voxel_m
 
-    def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
-        assert keyframe.depth_m is not None
-        camera, pose, voxel_m = keyframe.camera, keyframe.world_from_camera, self._voxel_m
-        far_m = camera.fx * voxel_m / RESOLVED_PX
-        measured = keyframe.usable & np.isfinite(keyframe.depth_m)
-        depth_m = np.where(measured, keyframe.depth_m, 0).astype(np.float32)
-        marked = np.zeros_like(measured) if keyframe.unexplained is None else keyframe.unexplained
-        lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
-        world_from_cell = np.diag([voxel_m] * 3 + [1.0])
-        for tile in tiles_in_view(camera, pose, min(far_m, float(depth_m.max())), TILE * voxel_m):
-            if only is not None and tile not in only:
-                continue
-            if keyframe.unexplained is None and tile not in self:
-                continue
-            world_from_cell[:3, 3] = (np.multiply(tile, TILE) + 0.5) * voxel_m
-            scores, view = self.scores(tile), rigid.invert(pose) @ world_from_cell
-            written, flipped = _vote(scores, view, lens, pose[2, :3].copy(), depth_m, marked, far_m)
-            if written:
-                self._pages.put((LAYER, *tile), {"scores": scores})
-            if flipped:
-                self.changed.add(tile)
+    def integrate(self, keyframe: Keyframe, only: Only = None) -> None:
+        """A depth camera adds nothing to it, but clears what stereo put there."""
+        ground, far_m = keyframe.ground, keyframe.camera.fx * self._voxel_m / RESOLVED_PX
+        if ground is None and self.is_empty():
+            return
+        box = ViewBox(keyframe, min(far_m, keyframe.far_m), self._voxel_m)
+        box.mark_reached(keyframe.depth_m, CREATE if ground else VISIT)
+        blocks, up = box.open(self, only), floats(keyframe.world_from_camera[2, :3])
+        marked = ground.unexplained if ground else torch.zeros_like(keyframe.usable)
+        view = keyframe.depth_m, marked, box.camera_from_voxel, box.lens, up, far_m
+        _vote(self.pool, blocks, *view)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@Kernel
 def _vote(
-    scores: np.ndarray,
-    camera_from_index: np.ndarray,
-    lens: tuple[float, float, float, float],
-    up: np.ndarray,
-    depth_m: np.ndarray,
-    marked: np.ndarray,
+    pool: Array,
+    blocks: Array,
+    depth_m: Array,
+    marked: Array,
+    camera_from_voxel: Floats,
+    lens: Floats,
+    up: Floats,
     far_m: float,
-) -> tuple[bool, bool]:
-    """Update a tile in place. Returns whether any score changed, and whether the hull did."""
-    fx, fy, cx, cy = lens
-    height, width = depth_m.shape
-    written = flipped = False
-    for i, j, k in np.ndindex(TILE, TILE, TILE):
-        x, y, z = transform(camera_from_index, i, j, k)
-        if not far_m / 40 < z < far_m:
-            continue
-        column, row = x / z * fx + cx + 0.5, y / z * fy + cy + 0.5
-        if not (0 <= column < width and 0 <= row < height) or z > depth_m[int(row), int(column)]:
-            continue
-        old, vote = scores[i, j, k], int(VOTE * min(far_m / z, 4.0))
-        if not marked[int(row), int(column)]:
-            new = max(old - AGAINST * vote, -LIMIT)
-        elif x * up[0] + y * up[1] + z * up[2] > -STEEPEST * z:
-            new = min(old + vote, LIMIT)
-        else:
-            continue
-        scores[i, j, k] = new
-        written |= new != old
-        flipped |= (new >= SUSPECT) != (old >= SUSPECT)
-    return written, flipped
+) -> None:
+    for row in groups(len(blocks)):
+        scores = pool[blocks[row, 3]]
+        for index in lanes(VOXELS):
+            i, j, k = voxel_of(blocks, row, index)
+            x, y, z = transform(camera_from_voxel, i, j, k)
+            seen, v, u = pixel_of(x, y, z, lens, depth_m.shape[0], depth_m.shape[1])
+            if not (seen and far_m / 40.0 < z < far_m) or z > depth_m[v, u]:
+                continue
+            vote = int(VOTE * min(far_m / z, 4.0))
+            if not marked[v, u]:
+                scores[index] = max(scores[index] - AGAINST * vote, -LIMIT)
+            elif x * up[0] + y * up[1] + z * up[2] > -STEEPEST * z:
+                scores[index] = min(scores[index] + vote, LIMIT)

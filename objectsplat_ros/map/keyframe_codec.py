@@ -1,33 +1,41 @@
-"""A measured keyframe's images in a third of their size."""
+"""A keyframe's images as a page, in a third of their size."""
 
+import math
 from typing import Any
 
 import cv2
 import numpy as np
+import torch
 
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import GroundMarks, Keyframe, upload_color
+from objectsplat_ros.core.transfer import download, upload
 from objectsplat_ros.map.packing import Arrays
 
 # Logarithmic codes keep depth to 0.01% and its expected error to 3%. Code 0 is no value.
-_DEPTHS_M = np.append(0, np.geomspace(0.01, 200, 2**16 - 1)).astype(np.float32)
-_SIGMAS_M = np.append(0, np.geomspace(1e-4, 20, 2**8 - 1)).astype(np.float32)
+_DEPTH, _SIGMA = (0.01, 200.0, 2**16), (1e-4, 20.0, 2**8)  # least, most, and codes
 _MASKS = ("usable", "level", "unexplained", "opening")
 
 
 def encode(keyframe: Keyframe) -> Arrays:
-    assert keyframe.depth_m is not None and keyframe.sigma_m is not None
+    ground = keyframe.ground
+    masks = [keyframe.usable, *(getattr(ground, name) for name in _MASKS[1:] if ground)]
+    bits = torch.stack([mask.byte() << bit for bit, mask in enumerate(masks)]).sum(
+        0, dtype=torch.uint8
+    )
+    depth = _codes(keyframe.depth_m, *_DEPTH)
+    singles = depth >> 8, depth, _codes(keyframe.sigma_m, *_SIGMA), bits
+    planes = torch.cat([keyframe.color, torch.stack([each.byte() for each in singles])])
+    red, green, blue, high, low, sigma, flags = download(planes)
     quality = [cv2.IMWRITE_JPEG_QUALITY, 92]
-    return encode_marks(keyframe) | {
-        "jpeg": cv2.imencode(".jpg", keyframe.color[..., ::-1], quality)[1].ravel(),
-        "depth": _codes(keyframe.depth_m, _DEPTHS_M).astype(np.uint16),
-        "sigma": _codes(keyframe.sigma_m, _SIGMAS_M).astype(np.uint8),
+    page = {
+        "jpeg": cv2.imencode(".jpg", cv2.merge([blue, green, red]), quality)[1].ravel(),
+        "depth": high.astype(np.uint16) << 8 | low,
+        "sigma": sigma.copy(),
+        **{_MASKS[bit]: np.packbits(flags & 1 << bit, axis=1) for bit in range(len(masks))},
     }
-
-
-def encode_marks(keyframe: Keyframe) -> Arrays:
-    masks = {name: getattr(keyframe, name) for name in _MASKS}
-    page = {name: np.packbits(mask, axis=1) for name, mask in masks.items() if mask is not None}
-    return page if keyframe.ground is None else page | {"ground": keyframe.ground}
+    if ground and ground.plane is not None:
+        page["ground"] = ground.plane
+    return page if keyframe.ids is None else page | encode_ids(keyframe.ids)
 
 
 def encode_ids(ids: np.ndarray) -> Arrays:
@@ -37,20 +45,28 @@ def encode_ids(ids: np.ndarray) -> Arrays:
     return {"ids": flat[starts], "id_runs": np.diff(starts, append=flat.size).astype(np.uint32)}
 
 
-def decode(page: Arrays) -> dict[str, Any]:
+def decode(page: Arrays, device: torch.device) -> dict[str, Any]:
     """The image fields of a Keyframe."""
-    shape = page["depth"].shape
+    shape, nothing = page["depth"].shape, np.zeros_like(page["usable"])
+    masks = np.unpackbits(np.stack([page.get(name, nothing) for name in _MASKS]), axis=2)
+    usable, level, unexplained, opening = upload(masks.view(bool), device)
+    marks = GroundMarks(level, unexplained, opening, page.get("ground"))
+    depth = upload(page["depth"].view(np.int16), device).int() & 0xFFFF
     return {
-        "color": cv2.cvtColor(cv2.imdecode(page["jpeg"], cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB),
-        **{name: np.unpackbits(page[name], axis=1).view(bool) for name in _MASKS if name in page},
-        "ground": page.get("ground"),
-        "depth_m": _DEPTHS_M.take(page["depth"]),
-        "sigma_m": _SIGMAS_M.take(page["sigma"]),
+        "color": upload_color(cv2.imdecode(page["jpeg"], cv2.IMREAD_COLOR)[..., ::-1], device),
+        "usable": usable,
+        "depth_m": _values(depth, *_DEPTH) * usable,
+        "sigma_m": _values(upload(page["sigma"], device), *_SIGMA),
+        "ground": marks if "level" in page else None,
         "ids": np.repeat(page["ids"], page["id_runs"]).reshape(shape) if "ids" in page else None,
     }
 
 
-def _codes(values: np.ndarray, table: np.ndarray) -> np.ndarray:
-    lowest, highest = table[1], table[-1]
-    share = np.log(values.clip(lowest, highest) / lowest) / np.log(highest / lowest)
-    return np.where(values > 0, np.rint(share * (len(table) - 2)) + 1, 0)
+def _codes(values: torch.Tensor, least: float, most: float, count: int) -> torch.Tensor:
+    steps = (values.clamp(least, most) / least).log_() * ((count - 2) / math.log(most / least))
+    return (steps + 1.5).int() * (values > 0)
+
+
+def _values(codes: torch.Tensor, least: float, most: float, count: int) -> torch.Tensor:
+    steps = (codes.float() - 1) * (math.log(most / least) / (count - 2))
+    return least * steps.exp_() * (codes > 0)

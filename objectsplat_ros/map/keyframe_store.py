@@ -1,8 +1,9 @@
-"""Every keyframe that the map keeps: a small entry in memory, and its images in the pages."""
+"""Every keyframe that the map keeps: a small entry, and its images on the device or in a page."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.core.poses import gap_m
 from objectsplat_ros.core.tiles import TILE, Tile, tiles_between, tiles_in_view
 from objectsplat_ros.map import keyframe_codec
-from objectsplat_ros.map.pages import PageKey, Pages
+from objectsplat_ros.map.memory import Memory
+from objectsplat_ros.map.pages import PageKey
 from objectsplat_ros.settings.mapping import MapSettings
 
+RECENT_REGIONS = 3  # regions' worth of keyframes that stay on the device
 CROWD = 12  # keyframes that are kept around one viewpoint
 CROWD_STEPS = 4  # the size of a viewpoint, in keyframe spacings
 ALWAYS_KEPT = 5  # the newest of a crowd: enough to carve away, in a rebuild, what has since moved
@@ -59,12 +62,17 @@ ENTRY = np.dtype(
 )
 
 
+_PLACED = ("odom_from_camera", "world_from_camera", "from_sensor", "far_m", "log_gain")
+
+
 class KeyframeStore:
-    def __init__(self, pages: Pages, settings: MapSettings) -> None:
+    def __init__(self, memory: Memory, settings: MapSettings) -> None:
         self.entries: dict[int, Entry] = {}  # in the order of their numbers
         self.next_number = 0
-        self._pages, self._settings = pages, settings
-        self._tile_m = TILE * settings.voxel_m
+        self._pages, self._device, self._settings = memory.pages, memory.device, settings
+        # The newest have no page yet, and stay on the device for the stages that follow.
+        self._newest: OrderedDict[int, Keyframe] = OrderedDict()
+        self.tile_m = TILE * settings.voxel_m
         self._by_stamp: dict[int, Entry] = {}
         self._by_place: defaultdict[Tile, dict[int, Entry]] = defaultdict(dict)
 
@@ -72,52 +80,54 @@ class KeyframeStore:
         return self.replay([entry for entry in self.entries.values() if entry.measured])
 
     def replay(self, entries: Sequence[Entry]) -> Iterator[Keyframe]:
-        """One keyframe at a time, so that the reader's work on each stays within the budget."""
-        for entry in entries:
-            self._pages.try_trim()
-            yield self.load(entry)
+        """One keyframe at a time, so that memory does not grow with their number."""
+        return map(self.load, entries)
 
     def register(self, entry: Entry) -> None:
         self.entries[entry.number] = self._by_stamp[entry.stamp_ns] = entry
         self._by_place[self._place(entry.world_from_camera)][entry.number] = entry
         self.next_number = entry.number + 1
 
-    def store(self, keyframe: Keyframe) -> None:
-        """Keep the images of a registered keyframe, now that it has depth."""
-        assert keyframe.depth_m is not None
+    def store(self, keyframe: Keyframe) -> Keyframe:
+        """Keep the images of a registered keyframe. Returns it as it lies in the map."""
         entry = self.entries[keyframe.number]
-        self._pages.put(_key(entry), keyframe_codec.encode(keyframe))
-        entry.measured = True
-        entry.far_m = min(float(keyframe.depth_m.max()), self._settings.max_range_m)
+        entry.measured, entry.far_m = True, min(keyframe.far_m, self._settings.max_range_m)
+        self._newest[entry.number] = keyframe
+        while len(self._newest) > RECENT_REGIONS * self._settings.region_keyframes:
+            self._write(next(iter(self._newest.values())))
+            self._newest.popitem(last=False)
+        return self.load(entry)
 
-    def store_ids(self, keyframe: Keyframe) -> None:
-        entry = self.entries[keyframe.number]
-        if keyframe.ids is not None and (page := self._pages.get(_key(entry))):
-            self._pages.put(_key(entry), page | keyframe_codec.encode_ids(keyframe.ids))
-            entry.has_ids = True
+    def store_ids(self, number: int, ids: np.ndarray) -> None:
+        entry = self.entries[number]
+        if page := self._pages.get(_key(entry)):
+            self._pages.put(_key(entry), page | keyframe_codec.encode_ids(ids))
+        if number in self._newest:
+            self._newest[number] = replace(self._newest[number], ids=ids)
+        entry.has_ids = True
 
     def store_marks(self, keyframe: Keyframe) -> None:
-        key = _key(self.entries[keyframe.number])
-        self._pages.put(key, (self._pages.get(key) or {}) | keyframe_codec.encode_marks(keyframe))
+        """Of a keyframe that has its page. The images there stay as they are."""
+        key, marks = _key(self.entries[keyframe.number]), keyframe_codec.encode(keyframe)
+        self._pages.put(key, marks | (self._pages.get(key) or {}))
 
-    def store_gains(self, keyframes: Sequence[Keyframe]) -> None:
-        for keyframe in keyframes:
-            self.entries[keyframe.number].log_gain = keyframe.log_gain
+    def write_back(self) -> None:
+        """Give every measured keyframe its page."""
+        for keyframe in self._newest.values():
+            self._write(keyframe)
 
     def load(self, entry: Entry) -> Keyframe:
+        placed: dict[str, Any] = {name: getattr(entry, name) for name in _PLACED}
+        if keyframe := self._newest.get(entry.number):
+            return replace(keyframe, **placed)
         page = self._pages.get(_key(entry))
         assert page is not None
-        return Keyframe(
-            entry.number,
-            entry.stamp_ns,
-            entry.camera,
-            odom_from_camera=entry.odom_from_camera,
-            world_from_camera=entry.world_from_camera,
-            from_sensor=entry.from_sensor,
-            far_m=entry.far_m,
-            log_gain=entry.log_gain,
-            **keyframe_codec.decode(page),
-        )
+        images = keyframe_codec.decode(page, self._device)
+        return Keyframe(entry.number, entry.stamp_ns, entry.camera, **placed, **images)
+
+    def _write(self, keyframe: Keyframe) -> None:
+        if (key := _key(self.entries[keyframe.number])) not in self._pages:
+            self._pages.put(key, keyframe_codec.encode(keyframe))
 
     def at_stamp(self, stamp_ns: int) -> Entry | None:
         return self._by_stamp.get(stamp_ns)
@@ -136,7 +146,7 @@ class KeyframeStore:
     def tiles(self, entry: Entry) -> list[Tile]:
         """Every tile that the keyframe may have changed."""
         far_m = entry.far_m + 8 * self._settings.voxel_m
-        return tiles_in_view(entry.camera, entry.world_from_camera, far_m, self._tile_m)
+        return tiles_in_view(entry.camera, entry.world_from_camera, far_m, self.tile_m)
 
     def move(self, entry: Entry, world_from_camera: np.ndarray) -> None:
         del self._by_place[self._place(entry.world_from_camera)][entry.number]
@@ -160,6 +170,7 @@ class KeyframeStore:
 
     def _retire(self, entry: Entry) -> None:
         self._pages.delete(_key(entry))
+        self._newest.pop(entry.number, None)
         del self.entries[entry.number]
         del self._by_place[self._place(entry.world_from_camera)][entry.number]
         if self._by_stamp.get(entry.stamp_ns) is entry:
@@ -180,7 +191,7 @@ class KeyframeStore:
             self.register(entry)
 
     def _place(self, pose: np.ndarray) -> Tile:
-        i, j, k = (int(value // self._tile_m) for value in pose[:3, 3])
+        i, j, k = (int(value // self.tile_m) for value in pose[:3, 3])
         return i, j, k
 
 

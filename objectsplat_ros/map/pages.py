@@ -1,4 +1,4 @@
-"""The map's bulky data: pages of named arrays, the least recently used of which go to disk."""
+"""The map's data on the host: pages of named arrays. The least recently used go to disk."""
 
 import contextlib
 import os
@@ -14,26 +14,25 @@ PageKey = tuple[str, int, int, int]
 
 
 class Pages:
-    """Arrays from `get` may be changed in place until the next `trim`; `put` them back after."""
+    """Its arrays are never changed in place. It keeps to its budget while the disk has room."""
 
     def __init__(self, budget_bytes: int, folder: str = "/var/tmp") -> None:
         self.budget_bytes = budget_bytes
-        self._folder = folder
-        self.clear()
-
-    def clear(self) -> None:
         self.resident_bytes = 0
         self._layers: defaultdict[str, set[PageKey]] = defaultdict(set)
         self._resident: OrderedDict[PageKey, Arrays] = OrderedDict()
         self._sizes: dict[PageKey, int] = {}
         self._packed: dict[PageKey, bytes] = {}  # so that a save compresses only what changed
-        self._disk = _PageFile(self._folder)
+        self._disk, self._disk_is_full = _PageFile(folder), False
 
     def __contains__(self, key: PageKey) -> bool:
         return key in self._layers[key[0]]
 
     def keys(self, layer: str) -> list[PageKey]:
         return sorted(self._layers[layer])
+
+    def count(self, layer: str) -> int:
+        return len(self._layers[layer])
 
     @property
     def disk_bytes(self) -> int:
@@ -43,7 +42,9 @@ class Pages:
         if key in self._resident:
             self._resident.move_to_end(key)
         elif key in self._disk:
-            self._hold(key, unpack(self._disk.read(key)))
+            self._hold(key, arrays := unpack(self._disk.read(key)))
+            self._try_trim()
+            return arrays
         return self._resident.get(key)
 
     def put(self, key: PageKey, arrays: Arrays, packed: bytes = b"") -> None:
@@ -53,6 +54,7 @@ class Pages:
         self._hold(key, arrays)
         if packed:
             self._remember(key, packed)
+        self._try_trim()
 
     def delete(self, key: PageKey) -> None:
         self._layers[key[0]].discard(key)
@@ -61,16 +63,19 @@ class Pages:
 
     def trim(self) -> None:
         """Come back under the budget. A page leaves memory only once it is on disk."""
+        self._disk_is_full = True
         while self.resident_bytes > self.budget_bytes:
             key, arrays = next(iter(self._resident.items()))
             if key not in self._disk:
                 self._disk.write(key, self._packed.get(key) or pack(arrays))
             self._let_go(key)
+        self._disk_is_full = False
 
-    def try_trim(self) -> None:
-        """For work that a full disk must not stop. The next `trim` reports it."""
-        with contextlib.suppress(UserError):
-            self.trim()
+    def _try_trim(self) -> None:
+        """A full disk must not stop work that is half done. The next `trim` reports it."""
+        if not self._disk_is_full:
+            with contextlib.suppress(UserError):
+                self.trim()
 
     def packed(self) -> Iterator[tuple[PageKey, bytes]]:
         """Every page as bytes, without bringing any back into memory."""

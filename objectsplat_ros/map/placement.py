@@ -6,20 +6,21 @@ they touch become stale, and the mapper rebuilds those.
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.frames import Frame, Route
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import PosedImage, from_sensor
 from objectsplat_ros.core.poses import along_route, gap_m, mean_correction, mean_pose
-from objectsplat_ros.core.resample import make_keyframe
-from objectsplat_ros.core.tiles import Tile
+from objectsplat_ros.core.resample import working_image
+from objectsplat_ros.core.tiles import MAX_CELL, Tile
+from objectsplat_ros.core.transfer import CPU
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.map.closure import explain_jump
 from objectsplat_ros.map.keyframe_store import Entry, KeyframeStore
 from objectsplat_ros.settings.mapping import MapSettings
-from objectsplat_ros.splat.records import MAX_CELL
 
 RECENT = 48  # keyframes over which the localiser is averaged
 OPENING = (16, 32, 64)  # while a run is this short, it is cheap to move it to the average
@@ -31,7 +32,7 @@ class Placement:
     def __init__(self, store: KeyframeStore, settings: MapSettings) -> None:
         self.map_frame = ""  # set by the first frame
         self.origin = np.zeros(3)  # of the world frame, in the map frame
-        self.doubts = {"up": "", "poses": ""}  # why there is no grid
+        self.faults = {"up": "", "poses": ""}  # why there is no grid
         self.stale: set[Tile] = set()
         self.closures = 0
         self._store, self._settings = store, settings
@@ -62,11 +63,11 @@ class Placement:
         pose[..., :3, 3] -= self.origin
         return pose
 
-    def admit(self, frame: Frame) -> Keyframe:
+    def admit(self, frame: Frame) -> PosedImage:
         """Place a frame and register it as a keyframe. One that is refused changes nothing."""
         self._check(frame)
         claim, odom = self.to_world(frame.map_from_odom), frame.odom_from_camera
-        keyframe = make_keyframe(frame, self._store.next_number, claim @ odom, self._settings)
+        keyframe = working_image(frame, self._store.next_number, claim @ odom, self._settings)
         travelled_m = 0.0
         if self._last is None:
             self._world_from_odom = claim
@@ -77,13 +78,12 @@ class Placement:
         self._claims.append(claim)
         self._last = Entry(
             *(keyframe.number, keyframe.stamp_ns, keyframe.camera, odom),
-            *(self._world_from_odom @ odom, claim @ odom, travelled_m, keyframe.from_sensor),
+            *(self._world_from_odom @ odom, claim @ odom, travelled_m, frame.depth_m is not None),
         )
         self._store.register(self._last)
         if keyframe.number - self._run_from in OPENING:
             self.recentre()
-        keyframe.world_from_camera = self._last.world_from_camera
-        return keyframe
+        return replace(keyframe, world_from_camera=self._last.world_from_camera)
 
     def recentre(self) -> None:
         """Move the run, as one body, to where the localiser has put it on average."""
@@ -109,7 +109,7 @@ class Placement:
             self._move(covered, corrected, self._settings.voxel_m / 4)
             self._loose_from = max(self._loose_from, covered[-1].number + 1)
 
-    def _follow(self, claim: np.ndarray, keyframe: Keyframe, travelled_m: float) -> None:
+    def _follow(self, claim: np.ndarray, keyframe: PosedImage, travelled_m: float) -> None:
         """Ignore jitter, keep up with slow corrections, and close the loop on a jump."""
         odom, lever_m, voxel_m = keyframe.odom_from_camera, self._lever_m, self._settings.voxel_m
         claimed = np.stack(self._claims) @ odom
@@ -118,9 +118,11 @@ class Placement:
         if gap_m(claim @ odom, usual, lever_m) > max(self._settings.jump_m, 3 * jitter_m):
             if loose := self._since(self._loose_from):
                 start = max(self._drifting_from, self._loose_from)
-                poses = explain_jump(
-                    self._store, loose, start, keyframe, held, travelled_m, voxel_m
-                )
+                current = None
+                if keyframe.depth_m is not None:
+                    current = from_sensor(keyframe, self._settings.depth_noise_m, CPU)
+                jump = keyframe.world_from_camera, current, held
+                poses = explain_jump(self._store, loose, start, *jump, travelled_m, voxel_m)
                 for entry, pose in zip(loose, poses, strict=True):
                     entry.claimed = pose @ rigid.invert(entry.world_from_camera) @ entry.claimed
                 self._move(loose, poses, voxel_m / 4)

@@ -1,106 +1,73 @@
-"""Measured depth, averaged over keyframes, and the surface points that it supports."""
+"""Measured depth, averaged over keyframes in a truncated signed distance field."""
 
-from collections.abc import Collection, Iterable
+import math
 
 import numpy as np
-from numba import njit
+import torch
 
 from objectsplat_ros.core.keyframe import Keyframe
-from objectsplat_ros.core.tiles import TILE, Tile
-from objectsplat_ros.map.fusion import COLOR, DISTANCE, SQUARE, WEIGHT
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.splat.records import POINT
-from objectsplat_ros.surface.volume import Scan, Volume
+from objectsplat_ros.core.points import Points
+from objectsplat_ros.core.tiles import Tile
+from objectsplat_ros.core.transfer import download, upload
+from objectsplat_ros.map import fusion
+from objectsplat_ros.map.blocks import ACROSS, BLOCK, VOXELS, BlockLayer, Only
+from objectsplat_ros.map.fusion import BEHIND, CHANNELS, DEPTH, DISTANCE, SLANT, WEIGHT
+from objectsplat_ros.map.memory import Memory
+from objectsplat_ros.map.packing import Arrays
+from objectsplat_ros.map.view_box import VISIT, ViewBox
+from objectsplat_ros.map.zero_level import SIDES, zero_level
 
-MAX_PIXEL_WEIGHT = 4.0
-MAX_WEIGHT = 32.0  # bounded, so that the map can change its mind
-MIN_POINT_WEIGHT = 0.1
-MAX_SIGMA_VOXELS = 3.0
+LAYER = "tsdf"
 SENSOR_SURVIVAL, STEREO_SURVIVAL = 0.4, 0.7  # a stereo ray is more often wrong
+BEYOND_VOXELS = 6  # how far behind the furthest depth voxels are updated
 
 
-class Evidence:
-    def __init__(self, pages: Pages, voxel_m: float, max_range_m: float = 8.0) -> None:
-        self.voxel_m, self.max_range_m = voxel_m, max_range_m
-        self.volume = Volume(pages, "evidence", voxel_m, MAX_WEIGHT)
+class Tsdf(BlockLayer):
+    """Distances are positive in free space, and measured to each pixel's tangent plane."""
 
-    def integrate(self, keyframe: Keyframe, only: Collection[Tile] | None = None) -> None:
-        """Add a measured keyframe, to `only` those tiles if given."""
-        assert keyframe.depth_m is not None and keyframe.sigma_m is not None
-        depth_m, sigma_m = keyframe.depth_m * keyframe.usable, keyframe.sigma_m
-        weight = np.minimum((self.voxel_m / np.maximum(sigma_m, 1e-6)) ** 2, MAX_PIXEL_WEIGHT)
-        far_m = max(self.max_range_m, keyframe.far_m)
-        weight *= (sigma_m <= MAX_SIGMA_VOXELS * self.voxel_m) & (depth_m <= far_m)
-        color = keyframe.color * np.float32(np.exp(-keyframe.log_gain) / 255)
+    def __init__(self, memory: Memory, voxel_m: float) -> None:
+        super().__init__(LAYER, memory, (VOXELS, CHANNELS), torch.float32)
+        self.voxel_m = voxel_m
+
+    def integrate(self, keyframe: Keyframe, only: Only = None) -> None:
+        voxel_m, far_m = self.voxel_m, keyframe.far_m + BEYOND_VOXELS * self.voxel_m
+        box = ViewBox(keyframe, far_m, voxel_m)
+        pixels = fusion.pixels_of(keyframe, box.lens, voxel_m)
+        fusion.mark_surface(box.marks, pixels, box.voxel_from_camera, box.lens, voxel_m)
+        box.mark_reached(pixels[DEPTH].addcdiv(pixels[BEHIND], pixels[SLANT]), VISIT)
+        blocks = box.open(self, only)
+        view = pixels, keyframe.color, box.camera_from_voxel, box.lens, voxel_m, far_m
         survival = SENSOR_SURVIVAL if keyframe.from_sensor else STEREO_SURVIVAL
-        pose = keyframe.world_from_camera
-        scan = Scan(keyframe.camera, pose, depth_m, sigma_m, weight, color, survival)
-        self.volume.integrate(scan, far_m, only)
+        fusion.fuse(self.pool, blocks, *view, math.exp(-keyframe.log_gain) / 255, survival)
 
-    def points(self, tiles: Iterable[Tile] | None = None) -> np.ndarray:
-        """One POINT for each voxel that the zero level passes through, in some tiles or in all."""
-        parts = [np.empty((0, 14))]
-        for tile in self.volume.tiles() if tiles is None else tiles:
-            if tile in self.volume:
-                part = _zero_level(self.volume.window(tile), self.voxel_m, MIN_POINT_WEIGHT)
-                part[:, :3] += np.array(tile) * TILE
-                parts.append(part)
-        rows = np.concatenate(parts)
-        points = np.empty(len(rows), POINT)
-        points["cell"] = rows[:, :3]
-        points["position"] = (rows[:, :3] + 0.5 + rows[:, 3:6]) * self.voxel_m
-        points["normal"], points["color"] = rows[:, 6:9], rows[:, 9:12].clip(0, 1)
-        points["weight"], points["spread_m"] = rows[:, 12], rows[:, 13]
-        return points
+    def points(self, tiles: list[Tile]) -> Points:
+        """One for each voxel of these tiles that the zero level passes through."""
+        blocks = self.blocks_of(tiles)
+        slots = self.find((blocks[:, None] + SIDES).reshape(-1, 3)).reshape(-1, len(SIDES))
+        tables = upload(blocks, self.device, np.int32), upload(slots, self.device)
+        return zero_level(self.pool, *tables, self.voxel_m)
 
-    def is_free(self, positions: np.ndarray) -> np.ndarray:
-        """Which positions the measurements confidently put in front of a surface."""
-        voxels = self.volume.at(positions)
+    def is_free(self, cells: torch.Tensor) -> torch.Tensor:
+        """Which cells the measurements confidently put in front of a surface."""
+        blocks, within = np.divmod(download(cells), BLOCK)
+        slots = self.find(blocks)
+        if not (slots >= 0).any():
+            return torch.zeros(len(cells), dtype=torch.bool, device=self.device)
+        index = upload(slots * np.int64(VOXELS) + within @ (BLOCK**2, BLOCK, 1), self.device)
+        voxels = self.pool.view(-1, CHANNELS).index_select(0, index.clamp(min=0))
         in_front = (voxels[:, WEIGHT] > 2) & (voxels[:, DISTANCE] > 1.5 * self.voxel_m)
-        return in_front | (voxels[:, WEIGHT] < -1)
+        return (in_front | (voxels[:, WEIGHT] < -1)) & (index >= 0)
 
+    def is_sound(self, tile: Tile, page: Arrays) -> bool:
+        slots, blocks = page["slots"], page["blocks"]
+        layout = slots.dtype, slots.shape, blocks.dtype, blocks.shape[1:]
+        wanted = np.int16, (ACROSS,) * 3, np.float32, (BLOCK,) * 3 + (CHANNELS,)
+        return bool(layout == wanted and slots.max() < len(blocks))
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _zero_level(window: np.ndarray, voxel_m: float, min_weight: float) -> np.ndarray:
-    """Rows of cell, offset from its centre in voxels, normal, colour, weight and spread.
+    def _to_page(self, rows: np.ndarray, filled: np.ndarray) -> Arrays:
+        slots = np.where(filled, filled.cumsum() - 1, -1).astype(np.int16).reshape((ACROSS,) * 3)
+        return {"slots": slots, "blocks": rows.reshape(-1, BLOCK, BLOCK, BLOCK, CHANNELS).copy()}
 
-    Of two neighbours with opposite signs, the one nearer to zero holds the surface.
-    """
-    side = len(window) - 2
-    rows = np.empty((side**3, 14))
-    gradient = np.empty(3)
-    count = 0
-    for x, y, z in np.ndindex(side, side, side):
-        i, j, k = x + 1, y + 1, z + 1
-        if window[i, j, k, WEIGHT] < min_weight:
-            continue
-        here = window[i, j, k, DISTANCE]
-        crossed = False
-        for axis in range(3):
-            rise, steps, steepest = 0.0, 0, 0.0
-            for sign in (-1, 1):
-                a, b, c = i + sign * (axis == 0), j + sign * (axis == 1), k + sign * (axis == 2)
-                if window[a, b, c, WEIGHT] <= 0:
-                    continue
-                there = window[a, b, c, DISTANCE]
-                rise += sign * (there - here)
-                steps += 1
-                if (here < 0) != (there < 0) and abs(there - here) < 4 * voxel_m:
-                    crossed |= abs(here) < abs(there) or (here == -there and here < 0)
-                    if abs(there - here) > abs(steepest):
-                        steepest = sign * (there - here)
-            gradient[axis] = rise / max(steps, 1)
-            if abs(gradient[axis]) < abs(steepest) / 2:  # a thin sheet rises on both sides
-                gradient[axis] = steepest
-        if not crossed:
-            continue
-        length = np.sqrt(gradient[0] ** 2 + gradient[1] ** 2 + gradient[2] ** 2)
-        rows[count, 0], rows[count, 1], rows[count, 2] = x, y, z
-        for axis in range(3):
-            rows[count, 3 + axis] = min(max(-here * gradient[axis] / length**2, -0.499), 0.499)
-            rows[count, 6 + axis] = gradient[axis] / length
-            rows[count, 9 + axis] = window[i, j, k, COLOR + axis]
-        rows[count, 12] = window[i, j, k, WEIGHT]
-        rows[count, 13] = np.sqrt(max(window[i, j, k, SQUARE] - here**2, 0.0))
-        count += 1
-    return rows[:count].copy()
+    def _from_page(self, page: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        slots = page["slots"].ravel()
+        return page["blocks"][slots[slots >= 0]].reshape(-1, VOXELS, CHANNELS), slots >= 0

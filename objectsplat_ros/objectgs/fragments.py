@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.map.surfel_store import AnchorStore
+from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.objectgs.association import commonest
 from objectsplat_ros.objectgs.catalog import Catalog
 
@@ -34,7 +34,7 @@ def level_neighbours(object_id: int, store: AnchorStore, catalog: Catalog) -> li
 
 def _touched(object_id: int, store: AnchorStore, catalog: Catalog) -> tuple[np.ndarray, np.ndarray]:
     """For each of its anchors that touches another id: that id, and how much higher it lies."""
-    anchors = store.gather(catalog.tiles_of(object_id))
+    anchors = store.records(catalog.tiles_of(object_id))
     points, labels = anchors["position"], anchors["label"]
     own, others = points[labels == object_id], np.flatnonzero((labels != object_id) & (labels > 0))
     distance_m, nearest = cKDTree(points[others], balanced_tree=False).query(

@@ -26,7 +26,7 @@ class Identities:
         self._merged_into: dict[int, int] = {}
         self._parents: dict[int, int] = {}
         self._history: dict[int, dict[int, Note]] = {}  # by admitted id, then by keyframe number
-        self._changes: list[IdChange] = []
+        self.changes: list[IdChange] = []  # since the map was made or opened
         self.pinned: set[int] = set()  # edited by the user, so never merged
 
     def issue(self) -> int:
@@ -37,7 +37,7 @@ class Identities:
         self._history.setdefault(object_id, {})
         if split_from:
             self._parents[object_id] = split_from
-            self._changes.append(IdChange("split", split_from, object_id))
+            self.changes.append(IdChange("split", split_from, object_id))
 
     def is_admitted(self, ids: np.ndarray) -> np.ndarray:
         present, inverse = np.unique(ids, return_inverse=True)
@@ -48,7 +48,7 @@ class Identities:
         self._merged_into[source] = target
         both = self._history.pop(source) | self._history[target]
         self._history[target] = dict(sorted(both.items())[-_REMEMBERED_KEYFRAMES:])
-        self._changes.append(IdChange("merged", source, target))
+        self.changes.append(IdChange("merged", source, target))
 
     def current(self, object_id: int) -> int:
         while object_id in self._merged_into:
@@ -87,9 +87,9 @@ class Identities:
         ours, theirs = (self._history.get(self.current(i), {}) for i in (first, second))
         return [(note, theirs[keyframe]) for keyframe, note in ours.items() if keyframe in theirs]
 
-    def take_changes(self) -> tuple[IdChange, ...]:
-        changes, self._changes = tuple(self._changes), []
-        return changes
+    @property
+    def any_issued(self) -> bool:
+        return self._next > 1
 
     def state(self) -> dict[str, np.ndarray]:
         notes = [
@@ -113,4 +113,4 @@ class Identities:
         self._history = {object_id: {} for object_id in state["admitted"].tolist()}
         for object_id, keyframe, mask, weight, own in state["history"].tolist():
             self.note(int(object_id), int(keyframe), Note(int(mask), weight, bool(own)))
-        self.pinned, self._changes = set(state["pinned"].tolist()), []
+        self.pinned, self.changes = set(state["pinned"].tolist()), []

@@ -10,7 +10,9 @@ from objectsplat_ros.core.frames import WHOLE_VIEW, MaskRequest, Masks, Window
 from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.core.snapshot import IdChange
 from objectsplat_ros.core.tiles import Tile
-from objectsplat_ros.map.surfel_store import AnchorStore, select
+from objectsplat_ros.core.transfer import download, indices, upload
+from objectsplat_ros.map.anchor_store import AnchorStore
+from objectsplat_ros.map.region import Region
 from objectsplat_ros.objectgs import attention, fragments, room_masks, structure, voting
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
 from objectsplat_ros.objectgs.association import MIN_ANCHORS
@@ -19,11 +21,12 @@ from objectsplat_ros.objectgs.listing import Listing
 from objectsplat_ros.objectgs.naming import Namer
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
 from objectsplat_ros.objectgs.tracker import IdTracker
-from objectsplat_ros.objectgs.visibility import Sighting, resize_ids, sight
+from objectsplat_ros.objectgs.visibility import Visible, anchors_in_view, resize_ids
 from objectsplat_ros.objectgs.vocabulary import Vocabulary
 from objectsplat_ros.settings.objects import ObjectSettings
+from objectsplat_ros.splat.anchors import Anchors
 from objectsplat_ros.splat.ids import render_ids
-from objectsplat_ros.splat.refine import refine
+from objectsplat_ros.splat.refine import is_sound, refine
 
 _MAX_REQUESTS = 64
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
@@ -33,11 +36,9 @@ _SHARPENING_STEPS = 2
 
 
 class Labeller:
-    def __init__(
-        self, settings: ObjectSettings, store: AnchorStore, voxel_m: float, device: torch.device
-    ) -> None:
-        self._settings, self._store, self._voxel_m, self._device = settings, store, voxel_m, device
-        self._catalog, self._appearances = Catalog(store, voxel_m), Appearances()
+    def __init__(self, settings: ObjectSettings, store: AnchorStore) -> None:
+        self._settings, self._store, self._device = settings, store, store.device
+        self._catalog, self._appearances = Catalog(store), Appearances()
         self._tracker = IdTracker(store, self._catalog, self._appearances, settings.voting)
         self._identities = self._tracker.identities
         self.namer = Namer(Vocabulary(settings), self._appearances)
@@ -47,71 +48,76 @@ class Labeller:
 
     def request(self, keyframe: Keyframe, color: np.ndarray) -> MaskRequest | None:
         """What to ask the segmenter about a keyframe; None if its masks would add little."""
-        anchors, sighting = self._look(keyframe)
-        if len(sighting.index) < MIN_ANCHORS:
+        visible = self._look(keyframe)
+        if len(visible) < MIN_ANCHORS:
             return None
-        votes = anchors["vote_weights"][sighting.index].sum(axis=1)
-        window = attention.choose_window(sighting, votes, self._settings.views)
+        votes = download(visible.anchors.vote_weights.sum(1))
+        window = attention.choose_window(visible, votes, self._settings.views)
         if not window and any(abs(keyframe.number - n) < _MAX_SKIPPED for n in self._requested):
             return None
         self._requested[keyframe.number] = window = window or WHOLE_VIEW
         if len(self._requested) > _MAX_REQUESTS:
             del self._requested[next(iter(self._requested))]
-        anchors["label"] *= voting.is_firm(anchors)
+        anchors = visible.in_view
+        anchors.label = anchors.label * voting.is_firm(anchors)
         camera = keyframe.camera.with_area(128 * 128)
-        known_ids = render_ids(anchors, camera, keyframe.world_from_camera, self._device)
+        known_ids = render_ids(anchors, camera, keyframe.world_from_camera)
         gains = {i: self._appearances.gain(i, q) for i, q in self._nameable(known_ids).items()}
         wanted = sorted((i for i in gains if gains[i] > 0), key=lambda i: -gains[i])
         return MaskRequest(keyframe.stamp_ns, color, known_ids, tuple(wanted), window)
 
-    def add_masks(self, keyframe: Keyframe, masks: Masks) -> None:
-        """Match the masks with the map's ids, vote, and set `keyframe.ids`."""
+    def add_masks(self, keyframe: Keyframe, masks: Masks) -> np.ndarray:
+        """Match the masks with the map's ids, and vote. Returns the keyframe's image of ids."""
         # Only our own segmenter's masks are corrected; others are their maker's judgement.
         from_sam = keyframe.number in self._requested
         window = self._requested.get(keyframe.number, WHOLE_VIEW)
-        view = replace(keyframe, usable=np.zeros_like(keyframe.usable))
-        pixels = attention.pixels_of(window, view.usable.shape)
-        view.usable[pixels] = keyframe.usable[pixels]
-        numbers, image = _compact(masks.numbers, view)
-        anchors, sighting = self._look(view)
-        sighting = replace(
-            sighting, weights=np.minimum(sighting.weights / (window[2] - window[0]), 1)
-        )
-        seen = select(anchors, sighting.index)
-        planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
-        regions = room_masks.cover_planes(sighting.sample(image), planes, len(numbers))
+        usable = torch.zeros_like(keyframe.usable)
+        pixels = attention.pixels_of(window, usable.shape)
+        usable[pixels] = keyframe.usable[pixels]
+        numbers, image = _compact(masks.numbers, download(usable))
+        visible = self._look(replace(keyframe, usable=usable))
+        visible.weights = np.minimum(visible.weights / (window[2] - window[0]), 1)
+        planes = structure.room_planes(visible, keyframe)
+        regions = room_masks.cover_planes(visible.sample(image), planes, len(numbers))
         if from_sam:
-            regions = room_masks.cut_corners(regions, planes, len(numbers), self._voxel_m)
-            regions = room_masks.join_pieces(regions, planes, sighting, seen)
+            regions = room_masks.cut_corners(regions, planes, len(numbers), self._store.voxel_m)
+            regions = room_masks.join_pieces(regions, planes, visible)
 
-        weights, count = sighting.vote_weights(image), len(numbers) + len(planes)
-        owners = self._tracker.vote(keyframe.number, seen, regions, weights, count)
-        keyframe.ids = owners[room_masks.redraw(image, sighting, regions)]
-        self._note_roles(seen, self._fill_gaps(seen, planes))
+        weights, count = visible.vote_weights(image), len(numbers) + len(planes)
+        owners = self._tracker.vote(keyframe.number, visible, regions, weights, count)
+        ids = owners[room_masks.redraw(image, visible, regions)]
+        self._note_roles(visible, self._fill_gaps(visible, planes))
         owners *= self._identities.is_admitted(owners)
         self._appearances.add_masks(masks, numbers, image, owners)
         if from_sam:
             self._unsettled |= dict.fromkeys(owners.tolist(), keyframe.number)
             self._settle(keyframe.number - _SETTLING_KEYFRAMES)
         if self._settings.id_weight > 0:
-            self._sharpen(keyframe)
+            self._sharpen(replace(keyframe, ids=ids))
+        return ids
+
+    def carried_over(self, anchors: Anchors, region: Region) -> Anchors:
+        """A region's new anchors, with the votes of those that they succeed."""
+        if self._identities.any_issued and len(anchors) and len(region.anchors):
+            voting.inherit(anchors, region.anchors, *region.predecessors(anchors))
+        return anchors
 
     def revote(self, keyframe: Keyframe) -> None:
-        """Vote again from `keyframe.ids`, after its anchors were rebuilt."""
-        if keyframe.ids is not None:
-            anchors, sighting = self._look(keyframe)
-            seen, ids = select(anchors, sighting.index), self.resolve(keyframe.ids)
-            self._tracker.revote(seen, sighting.sample(ids), sighting.vote_weights(ids))
-            self._fill_gaps(seen, [])
+        """After its anchors were rebuilt: vote again from its ids, or observe if it has none."""
+        if keyframe.ids is None:
+            return self.observe(keyframe)
+        visible, ids = self._look(keyframe), self.resolve(keyframe.ids)
+        self._tracker.revote(visible, visible.sample(ids), visible.vote_weights(ids))
+        self._fill_gaps(visible, [])
 
     def observe(self, keyframe: Keyframe) -> None:
         """Carry floor, ceiling and walls over new surface, without waiting for masks."""
+        if not self._identities.any_issued:
+            return
         self._tracker.drop_remnants()
-        if self._catalog.sizes():
-            anchors, sighting = self._look(keyframe)
-            if np.count_nonzero(anchors["label"][sighting.index] == 0) > 0.05 * len(sighting.index):
-                planes = structure.find_planes(anchors, sighting, keyframe, self._voxel_m)
-                self._fill_gaps(select(anchors, sighting.index), planes)
+        visible = self._look(keyframe)
+        if int((visible.anchors.label == 0).sum()) > 0.05 * len(visible):
+            self._fill_gaps(visible, structure.room_planes(visible, keyframe))
 
     def finish(self, keyframes: Iterable[Keyframe] = ()) -> None:
         """The end of a recording: label what came late, and embed what has no name yet."""
@@ -119,14 +125,14 @@ class Labeller:
         best: dict[int, tuple[float, np.ndarray]] = {}
         for keyframe in keyframes:
             if keyframe.ids is not None:
-                ids = self.resolve(keyframe.ids)
+                ids, color = self.resolve(keyframe.ids), download(keyframe.color).transpose(1, 2, 0)
                 self._vote_late(keyframe, ids)
                 for object_id, quality in self._nameable(ids).items():
                     if (
                         self._lacks_name(object_id)
                         and quality > best.get(object_id, (_MIN_LATE_QUALITY,))[0]
                     ):
-                        best[object_id] = quality, crop(keyframe.color, ids == object_id)
+                        best[object_id] = quality, crop(color, ids == object_id)
         if best:
             tower = ImageTower(self._settings.name_model, self._device)
             for object_id, (quality, picture) in best.items():
@@ -146,8 +152,9 @@ class Labeller:
     def current(self, object_id: int) -> int:
         return self._identities.current(object_id)
 
-    def take_changes(self) -> tuple[IdChange, ...]:
-        return self._identities.take_changes()
+    @property
+    def id_changes(self) -> list[IdChange]:
+        return self._identities.changes
 
     def state(self) -> dict[str, np.ndarray]:
         return self._identities.state() | self._appearances.state()
@@ -155,45 +162,41 @@ class Labeller:
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._identities.restore(state)
         self._appearances.restore(state)
-        self._catalog.rescan()
         self._tracker.former_sizes = dict(self._catalog.sizes())
 
-    def _look(self, keyframe: Keyframe) -> tuple[np.ndarray, Sighting]:
-        anchors = self._in_view(keyframe)
-        algorithm = self._settings.voting
-        return anchors, sight(anchors, keyframe, self._voxel_m, algorithm, self._device)
+    def _look(self, keyframe: Keyframe) -> Visible:
+        return Visible(self._store, keyframe, self._settings.voting)
 
-    def _in_view(self, keyframe: Keyframe) -> np.ndarray:
-        measured_m = 0.0 if keyframe.depth_m is None else float(keyframe.depth_m.max())
-        far_m = np.clip(measured_m, 200 * self._voxel_m, 600 * self._voxel_m)
-        return self._store.in_view(keyframe.camera, keyframe.world_from_camera, far_m)
-
-    def _fill_gaps(self, seen: np.ndarray, planes: list[structure.Plane]) -> dict[int, str]:
+    def _fill_gaps(self, visible: Visible, planes: list[structure.Plane]) -> dict[int, str]:
         """Guess labels for unlabelled anchors. Returns the role of each id that is a plane."""
-        seen["label"] = self.resolve(seen["label"])
-        gaps, roles = seen["label"] == 0, {}
-        for plane in planes:
-            if object_id := structure.main_label(plane, seen["label"], seen["position"][:, 2]):
-                roles[object_id] = plane.role
-                index = plane.members[gaps[plane.members]]
-                voting.guess(seen, index, np.full(len(index), object_id))
-        voting.fill_gaps(seen, self._voxel_m)
-        self._store.update(select(seen, gaps & (seen["label"] > 0)))
+        seen, roles = visible.anchors, {}
+        self._tracker.follow_merges(seen)
+        if planes:
+            labels, guesses = download(seen.label), np.zeros(len(visible), np.int32)
+            for plane in planes:
+                if object_id := structure.main_label(plane, labels, visible.shapes.positions[:, 2]):
+                    roles[object_id], guesses[plane.members] = plane.role, object_id
+            voting.guess(seen, upload(guesses, self._device))
+        voting.fill_gaps(seen, visible.tiles)
+        visible.write()
         return roles
 
-    def _note_roles(self, seen: np.ndarray, roles: dict[int, str]) -> None:
-        ids, counts = np.unique(seen["label"][seen["label"] > 0], return_counts=True)
-        for object_id, count in zip(ids.tolist(), counts.tolist(), strict=True):
+    def _note_roles(self, visible: Visible, roles: dict[int, str]) -> None:
+        ids, counts = np.unique(download(visible.anchors.label), return_counts=True)
+        for object_id, count in zip(ids[ids > 0].tolist(), counts[ids > 0].tolist(), strict=True):
             self._appearances.add_role(object_id, roles.get(object_id, ""), count)
 
-    def _vote_late(self, keyframe: Keyframe, ids: np.ndarray) -> None:
+    def _vote_late(self, keyframe: Keyframe, image: np.ndarray) -> None:
         """Label the surface that was mapped only after this keyframe's masks had voted."""
-        anchors, sighting = self._look(keyframe)
-        seen, ids = select(anchors, sighting.index), sighting.sample(ids)
-        late = np.flatnonzero(~voting.is_firm(seen) & np.isin(ids, list(self._catalog.sizes())))
-        voting.cast(seen, late, ids[late], sighting.weights[late])
-        seen["label"][late] = ids[late]
-        self._store.update(select(seen, late))
+        visible = self._look(keyframe)
+        seen, sampled = visible.anchors, visible.sample(image)
+        ids = upload(
+            sampled * np.isin(sampled, list(self._catalog.sizes())), self._device, np.int32
+        )
+        late = ~voting.is_firm(seen) & (ids > 0)
+        voting.cast(seen, ids, upload(visible.weights, self._device) * late)
+        seen.label = torch.where(late, ids, seen.label)
+        visible.write()
 
     def _settle(self, before_keyframe: float) -> None:
         """Absorb fragments once out of view; until then they may be all one sees of more."""
@@ -209,9 +212,10 @@ class Labeller:
 
     def _sharpen(self, keyframe: Keyframe) -> None:
         """ObjectGS's classification loss moves and fades surfels that cross an outline."""
-        anchors = self._in_view(keyframe)
-        arguments = _SHARPENING_STEPS, self._voxel_m, self._device, self._settings.id_weight
-        self._store.update(refine(anchors, [keyframe], *arguments))
+        tiles, rows, anchors = anchors_in_view(self._store, keyframe)
+        anchors, _ = refine(anchors, [keyframe], _SHARPENING_STEPS, self._settings.id_weight)
+        sound = indices(is_sound(anchors))
+        self._store.write(tiles, rows[sound], anchors[sound])
 
     def _lacks_name(self, object_id: int) -> bool:
         described = object_id in self._appearances.classes or self._appearances.has_view(object_id)
@@ -222,9 +226,9 @@ class Labeller:
         return {i: quality for i, quality in qualities.items() if not self._appearances.role(i)[0]}
 
 
-def _compact(numbers: np.ndarray, keyframe: Keyframe) -> tuple[np.ndarray, np.ndarray]:
+def _compact(numbers: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The numbers that occur, 0 first, and an image of indices into them at the keyframe's size."""
-    image = resize_ids(numbers, keyframe.camera.width, keyframe.camera.height)
-    image = np.where(keyframe.usable & (image > 0), image, 0)
+    image = resize_ids(numbers, *usable.shape[::-1])
+    image = np.where(usable & (image > 0), image, 0)
     present = np.union1d(image, 0)
     return present, present.searchsorted(image)

@@ -5,7 +5,7 @@ from scipy.ndimage import distance_transform_edt
 
 from objectsplat_ros.objectgs.groups import components
 from objectsplat_ros.objectgs.structure import MIN_AREA_M2, Plane
-from objectsplat_ros.objectgs.visibility import Sighting
+from objectsplat_ros.objectgs.visibility import Visible
 
 _FLAT_SHARE = 0.7
 _ENCLOSED_SHARE = 0.8  # of its outline; a picture or a rug has its plane all round it
@@ -36,15 +36,13 @@ def cut_corners(
     return parted
 
 
-def join_pieces(
-    masks: np.ndarray, planes: list[Plane], sighting: Sighting, seen: np.ndarray
-) -> np.ndarray:
+def join_pieces(masks: np.ndarray, planes: list[Plane], visible: Visible) -> np.ndarray:
     """Join neighbouring pieces of one plane, which shadows, seams and doorways have parted."""
     if not planes or not masks.any():
         return masks
     sizes, shares = _shares(masks, planes)
     plane_of = np.where(shares.max(axis=0) > _FLAT_SHARE * sizes, shares.argmax(axis=0), -1)
-    image = masks[_nearest_anchors(sighting, masks > 0)]
+    image = masks[_nearest_anchors(visible, masks > 0)]
     first = np.concatenate([image[1:].ravel(), image[:, 1:].ravel()])
     second = np.concatenate([image[:-1].ravel(), image[:, :-1].ravel()])
     outline = np.column_stack([first, second])[first != second]
@@ -56,21 +54,21 @@ def join_pieces(
 
     # A door beside a corner is not enclosed, but it is seldom flush and of the wall's colour.
     normals = np.array([plane.normal for plane in planes])[plane_of]
-    offsets_m = np.sum(seen["position"] * normals[masks], axis=1)
-    traits = *(seen["color"].T / _WALL_COLOR_GAP), offsets_m / _WALL_STEP_M
+    offsets_m = np.sum(visible.shapes.positions * normals[masks], axis=1)
+    traits = *(visible.shapes.colors.T / _WALL_COLOR_GAP), offsets_m / _WALL_STEP_M
     means = np.array([np.bincount(masks, trait) for trait in traits]) / np.maximum(sizes, 1)
     alike = (abs(means[:, pairs[:, 0]] - means[:, pairs[:, 1]]) < 1).all(axis=0)
     groups = components(pairs[alike | (normals[pairs[:, 0], 2] != 0)], len(sizes))
     return np.unique(groups, return_index=True)[1][groups][masks]
 
 
-def redraw(image: np.ndarray, sighting: Sighting, masks: np.ndarray) -> np.ndarray:
+def redraw(image: np.ndarray, visible: Visible, masks: np.ndarray) -> np.ndarray:
     """The mask image, with the masks that were corrected drawn as the nearest anchor has them."""
-    given = sighting.sample(image)
+    given = visible.sample(image)
     corrected = np.setdiff1d(given[given != masks], 0)
     if not len(corrected):
         return image
-    nearest = _nearest_anchors(sighting, np.isin(given, corrected))
+    nearest = _nearest_anchors(visible, np.isin(given, corrected))
     return np.where(np.isin(image, corrected), masks[nearest], image)
 
 
@@ -83,8 +81,8 @@ def _shares(masks: np.ndarray, planes: list[Plane]) -> tuple[np.ndarray, np.ndar
     return sizes, shares
 
 
-def _nearest_anchors(sighting: Sighting, among: np.ndarray) -> np.ndarray:
-    image = np.full(sighting.depth_m.shape, -1)
-    image[sighting.rows[among], sighting.columns[among]] = np.flatnonzero(among)
+def _nearest_anchors(visible: Visible, among: np.ndarray) -> np.ndarray:
+    image = np.full(visible.size, -1)
+    image[visible.rows[among], visible.columns[among]] = np.flatnonzero(among)
     pixels = distance_transform_edt(image < 0, return_distances=False, return_indices=True)
     return image[tuple(pixels)]

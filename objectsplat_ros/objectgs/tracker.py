@@ -1,23 +1,28 @@
 """One frame's masks become votes, and votes become new ids, splits and merges."""
 
 import numpy as np
+import torch
 
-from objectsplat_ros.map.surfel_store import AnchorStore, select
+from objectsplat_ros.core.transfer import download, upload
+from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.objectgs import voting
 from objectsplat_ros.objectgs.appearance import Appearances
 from objectsplat_ros.objectgs.association import MIN_ANCHORS, Overlap, associate, commonest
 from objectsplat_ros.objectgs.catalog import Catalog
 from objectsplat_ros.objectgs.identities import Identities, Note
+from objectsplat_ros.objectgs.visibility import Visible
+from objectsplat_ros.splat.anchors import Anchors
 
 _AMPLE_ANCHORS = 400  # a view of this many, or of half an object, tells what it belongs to
 _MIN_COVER = 0.5
+_TILES_AT_ONCE = 128
 _SPLIT_SHARE = 0.6  # of the votes that the standing label has
 _DUPLICATE_IOU = 0.4
 _REMNANT_SHARE = 0.25  # of its former size; with less, an object has gone
 
 
 class IdTracker:
-    """Works on `seen`, the anchors that one keyframe sees, and writes them back to the store."""
+    """Votes are cast and counted on the device. The host reads ids, to decide who is who."""
 
     def __init__(
         self, store: AnchorStore, catalog: Catalog, appearances: Appearances, algorithm: str
@@ -28,13 +33,14 @@ class IdTracker:
         self._algorithm = algorithm
 
     def vote(
-        self, keyframe: int, seen: np.ndarray, masks: np.ndarray, weights: np.ndarray, count: int
+        self, keyframe: int, visible: Visible, masks: np.ndarray, weights: np.ndarray, count: int
     ) -> np.ndarray:
         """`masks` has each anchor's mask, below `count`. Returns the id of each mask."""
-        before = self._firm_labels(seen)
+        seen = visible.anchors
+        before, vote_ids = self._firm_labels(seen)
         sizes = np.bincount(masks, minlength=count)
         labels = Overlap.of(masks, before, count)
-        rival_slots = seen["vote_ids"] * ~self.identities.is_admitted(seen["vote_ids"])
+        rival_slots = vote_ids * ~self.identities.is_admitted(vote_ids)
         rivals = Overlap.of(masks.repeat(rival_slots.shape[1]), rival_slots.ravel(), count)
         owners = associate(labels, rivals, sizes)
         recognised = owners > 0
@@ -44,15 +50,18 @@ class IdTracker:
         quality = np.bincount(masks, weights, count) / np.maximum(sizes, 1)
         joined = self._note_company(keyframe, labels, owners, quality)
         # An object that a mask joins to another abstains: they merge whole or not at all.
-        voters = np.flatnonzero(~np.isin(before, list(joined)) | (masks == 0))
-        voting.cast(seen, voters, owners[masks[voters]], weights[voters])
+        voters = ~np.isin(before, list(joined)) | (masks == 0)
+        ids = upload(owners[masks], seen.device, np.int32)
+        voting.cast(seen, ids, upload(weights * voters, seen.device, np.float32))
+        standing = voting.weight_for(seen, upload(before, seen.device, np.int32))
+        winning = download(voting.weight_for(seen, ids) > _SPLIT_SHARE * standing)
         for mask in np.flatnonzero((owners > 0) & ~self.identities.is_admitted(owners)).tolist():
-            index = np.flatnonzero(masks == mask)
-            if self._admit(seen, index, int(owners[mask]), before[index], recognised[mask]):
-                self.identities.note(int(owners[mask]), keyframe, Note(mask, quality[mask], True))
-        self._elect(seen)
+            inside, rival = masks == mask, int(owners[mask])
+            if self._admit(seen, inside, rival, before, winning & recognised[mask]):
+                self.identities.note(rival, keyframe, Note(mask, quality[mask], True))
+        self._elect(visible)
 
-        self._merge_outvoted(before, seen["label"])
+        self._merge_outvoted(before, download(seen.label))
         for pair in joined.items():
             if self.identities.are_one(*pair):
                 self.unite(*pair)
@@ -60,12 +69,13 @@ class IdTracker:
         self.former_sizes |= {i: totals[i] for i in owners.tolist() if i in totals}
         return owners
 
-    def revote(self, seen: np.ndarray, ids: np.ndarray, weights: np.ndarray) -> None:
+    def revote(self, visible: Visible, ids: np.ndarray, weights: np.ndarray) -> None:
         """Vote with ids that were matched earlier, on anchors that have since been rebuilt.
 
         Where a loop closure has laid two ids on one surface, they merge.
         """
-        before = self._firm_labels(seen)
+        seen = visible.anchors
+        before, _ = self._firm_labels(seen)
         owners = np.union1d(ids, 0).astype(np.uint32)
         masks = owners.searchsorted(ids)
         labels = Overlap.of(masks, before, len(owners))
@@ -74,12 +84,13 @@ class IdTracker:
         rows, columns = np.nonzero((iou > _DUPLICATE_IOU) & (counts > MIN_ANCHORS))
         duplicates = zip(owners[rows].tolist(), labels.ids[columns].tolist(), strict=True)
         joined = labels.ids[(labels.homes()[0] > 0) & ~np.isin(labels.ids, owners)]
-        voters = np.flatnonzero(~np.isin(before, np.setdiff1d(joined, labels.ids[columns])))
-        voting.cast(seen, voters, ids[voters], weights[voters])
+        voters = ~np.isin(before, np.setdiff1d(joined, labels.ids[columns]))
+        given = upload(ids, seen.device, np.int32)
+        voting.cast(seen, given, upload(weights * voters, seen.device, np.float32))
         for child in owners.tolist():
             if parent := self.identities.parent(child):
-                _take_over(seen, np.flatnonzero(ids == child), parent, child)
-        self._elect(seen)
+                voting.transfer(seen, parent, child, among=given == child)
+        self._elect(visible)
         for pair in duplicates:
             if self.identities.may_be_duplicates(*pair):
                 self.unite(*pair)
@@ -100,17 +111,25 @@ class IdTracker:
             self.former_sizes.pop(source, None)
             self._relabel(source, target)
 
-    def _firm_labels(self, anchors: np.ndarray) -> np.ndarray:
-        """Also brings votes up to date: a merge rewrites only tiles where its source is a label."""
-        for object_id in np.unique(anchors["vote_ids"]).tolist():
+    def follow_merges(self, anchors: Anchors) -> None:
+        """A merge rewrites only the tiles where its source is a label, and no copy."""
+        for object_id in torch.cat([anchors.label, anchors.vote_ids.flatten()]).unique().tolist():
             if (current := self.identities.current(object_id)) != object_id:
                 voting.transfer(anchors, object_id, current)
-        return anchors["label"] * voting.is_firm(anchors)
 
-    def _elect(self, seen: np.ndarray) -> None:
-        eligible = self.identities.is_admitted(seen["vote_ids"])
-        seen["label"] = voting.elect(seen, eligible, self._algorithm)
-        self._store.update(seen)
+    def _firm_labels(self, anchors: Anchors) -> tuple[np.ndarray, np.ndarray]:
+        """On the host, with the ids that have votes [N, slots]."""
+        self.follow_merges(anchors)
+        firm = anchors.label * voting.is_firm(anchors)
+        both = download(torch.column_stack([firm, anchors.vote_ids])).view(np.uint32)
+        return both[:, 0], both[:, 1:]
+
+    def _elect(self, visible: Visible) -> None:
+        seen = visible.anchors
+        ids, slots = seen.vote_ids.unique(return_inverse=True)
+        eligible = upload(self.identities.is_admitted(download(ids)), seen.device)[slots]
+        seen.label = voting.elect(seen, eligible, self._algorithm)
+        visible.write()
 
     def _note_company(
         self, keyframe: int, labels: Overlap, owners: np.ndarray, quality: np.ndarray
@@ -130,23 +149,20 @@ class IdTracker:
         return joined
 
     def _admit(
-        self, seen: np.ndarray, index: np.ndarray, rival: int, before: np.ndarray, confirmed: bool
+        self, seen: Anchors, inside: np.ndarray, rival: int, before: np.ndarray, winning: np.ndarray
     ) -> bool:
-        """A rival gets free surface at once, but part of an object only on repeated evidence."""
-        if len(index) < MIN_ANCHORS:
+        """A rival gets free surface at once, but part of an object only once it keeps winning."""
+        before = before[inside]
+        if len(before) < MIN_ANCHORS:
             return False
         if np.mean(before == 0) > 0.5:
             self.identities.admit(rival)
             return True
-        part = select(seen, index)
-        own = voting.weight_for(part, np.full(len(part), rival))
-        if not confirmed or np.mean(own > _SPLIT_SHARE * voting.weight_for(part, before)) < 0.5:
-            return False
         parent = commonest(before[before > 0])
-        if parent in self.identities.pinned:
+        if np.mean(winning[inside]) < 0.5 or parent in self.identities.pinned:
             return False
         self.identities.admit(rival, split_from=parent)
-        _take_over(seen, index, parent, rival)
+        voting.transfer(seen, parent, rival, among=upload(inside, seen.device))
         return True
 
     def _merge_outvoted(self, before: np.ndarray, after: np.ndarray) -> None:
@@ -164,12 +180,9 @@ class IdTracker:
         self.merge(*((older, newer) if is_fragment else (newer, older)))
 
     def _relabel(self, source: int, target: int) -> None:
-        for tile in self._catalog.tiles_of(source):
-            anchors = self._store.tile(tile)
-            self._store.update(select(anchors, voting.transfer(anchors, source, target)))
-
-
-def _take_over(anchors: np.ndarray, index: np.ndarray, parent: int, child: int) -> None:
-    part = select(anchors, index)
-    voting.transfer(part, parent, child)
-    anchors[index] = part
+        tiles = self._catalog.tiles_of(source)
+        for first in range(0, len(tiles), _TILES_AT_ONCE):
+            part = tiles[first : first + _TILES_AT_ONCE]
+            anchors = self._store.gather(part)
+            voting.transfer(anchors, source, target)
+            self._store.write(part, torch.arange(len(anchors), device=anchors.device), anchors)

@@ -1,1 +1,1 @@
-"""What planners get from the map: the ground, the grid, distances and poses to go to."""
+"""What planners get from the map: the ground and the occupancy grid."""

@@ -13,7 +13,6 @@ from objectsplat_ros.planning.cells import DROP, GONE, SOLID, SUSPECT
 from objectsplat_ros.planning.columns import (
     SOLID_VIEWS,
     SUSPECT_VIEWS,
-    Column,
     Columns,
     Place,
     seen_through_ground,
@@ -65,7 +64,12 @@ def survey(columns: Columns, place: Place, feet: np.ndarray, body: Body) -> np.n
     voxels = column.bottom, column.scores, column.hits, column.rows
     seen, robot = np.zeros((TILE, TILE), cells.SEEN), (body.mast_m, body.height_m, body.from_sensor)
     _note_hits(seen, *voxels, feet, step_m, *robot, voxel_m)
-    _note_emptiness(seen, columns, column, ground_m, step_m, body)
+    # A camera over the band sees nothing in it edge on.
+    looks_along = body.mast_m < body.height_m
+    hulls = [columns.hull.scores(tile) for tile in column.tiles] if looks_along else []
+    suspicion = np.concatenate([np.empty((TILE, TILE, 0), np.int8), *hulls], axis=2)
+    band = feet, step_m, body.height_m, body.sight_m, body.from_sensor, voxel_m
+    _note_emptiness(seen, column.bottom, column.scores, suspicion, *band)
     flags = seen["flags"]
     flags[feet["seen"]] |= cells.GROUND
     flags[feet["aside"] <= 1] |= cells.DRIVEN
@@ -77,44 +81,51 @@ def survey(columns: Columns, place: Place, feet: np.ndarray, body: Body) -> np.n
         inside = (over_m > step_m[x, y] + margin_m) & (over_m <= body.height_m)
         flags[x[inside], y[inside]] |= flag
 
-    anchors = columns.anchors.gather(column.tiles)
+    anchors = columns.anchors.records(column.tiles)
     mark(anchors, cells.SURFEL)
     mark(anchors, cells.TALL, TALL_VOXELS * voxel_m)
-    mark(columns.anchors.gather_removed(column.tiles), cells.REMOVED)
+    mark(columns.anchors.removed_records(column.tiles), cells.REMOVED)
     return seen
-
-
-def _note_emptiness(
-    seen: np.ndarray,
-    columns: Columns,
-    column: Column,
-    ground_m: np.ndarray,
-    step_m: np.ndarray,
-    body: Body,
-) -> None:
-    voxel_m, step_m = columns.voxel_m, step_m[..., None]
-    over_m = (column.bottom + np.arange(column.scores.shape[2]) + 0.5) * voxel_m - ground_m[
-        ..., None
-    ]
-    band = (over_m > step_m - voxel_m / 2) & (over_m < body.height_m + voxel_m / 2)
-    empty, flags = band & (column.scores >= FREE), seen["flags"]
-    bits = np.array([_bit(column.bottom + z) for z in range(band.shape[2])], np.uint32)
-    seen["unseen"] = np.bitwise_or.reduce(bits * (band & ~empty), axis=2)
-    needed = np.maximum(SEEN_SHARE * band.sum(axis=2), 1)
-    in_sight = np.clip((body.sight_m - step_m[..., 0]) / voxel_m, 1, needed)
-    flags[empty.sum(axis=2) >= PART * in_sight] |= cells.PARTLY_CLEAR
-    if body.mast_m < body.height_m:  # a camera over the band sees nothing in it edge on
-        scores = np.concatenate([columns.hull.scores(tile) for tile in column.tiles], axis=2)
-        thin = (scores >= hull.SUSPECT) & (over_m > step_m + voxel_m) & (over_m < body.height_m)
-        flags[thin.any(axis=2)] |= cells.THIN
-        if not body.from_sensor:
-            empty &= scores < 0  # from further off, stereo looks through a shelf and is sure
-    flags[empty.sum(axis=2) >= needed] |= cells.CLEAR
 
 
 @njit(cache=True)
 def _bit(layer: int) -> int:
     return 1 << layer // 2 % 32
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _note_emptiness(
+    seen: np.ndarray,
+    bottom: int,
+    scores: np.ndarray,
+    suspicion: np.ndarray,
+    feet: np.ndarray,
+    step_m: np.ndarray,
+    height_m: float,
+    sight_m: float,
+    from_sensor: bool,
+    voxel_m: float,
+) -> None:
+    """`suspicion` has the hull's scores, or no layers where the hull says nothing."""
+    for x, y in np.ndindex(TILE, TILE):
+        low_m, flag = step_m[x, y], 0
+        layers = empty = sure = unseen = 0
+        for z in range(scores.shape[2]):
+            over_m = (bottom + z + 0.5) * voxel_m - feet[x, y]["height_m"]
+            if not low_m - voxel_m / 2 < over_m < height_m + voxel_m / 2:
+                continue
+            is_empty, score = scores[x, y, z] >= FREE, suspicion[x, y, z] if suspicion.size else -1
+            layers, empty = layers + 1, empty + is_empty
+            # From further off, stereo looks through a shelf and is sure.
+            sure += is_empty and (from_sensor or score < 0)
+            unseen |= 0 if is_empty else _bit(bottom + z)
+            if score >= hull.SUSPECT and low_m + voxel_m < over_m < height_m:
+                flag |= cells.THIN
+        needed = max(SEEN_SHARE * layers, 1)
+        if empty >= PART * min(max((sight_m - low_m) / voxel_m, 1), needed):
+            flag |= cells.PARTLY_CLEAR
+        seen[x, y]["flags"] |= flag | (cells.CLEAR if sure >= needed else 0)
+        seen[x, y]["unseen"] = unseen
 
 
 @njit(cache=True, nogil=True)

@@ -5,6 +5,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from objectsplat_ros.core.tiles import in_cells
+
 UNKNOWN, FREE, OCCUPIED = -1, 0, 100
 
 # A cell's flags. The band runs from a step over its ground to the robot's height.
@@ -34,7 +36,7 @@ SEEN = np.dtype(
 HALO = 16  # cells: how far a cell's neighbours bear on it
 NEAR = 1.5  # a surfel and the rays that made it may be in neighbouring cells
 COARSEST_M = 0.12  # a larger voxel holds the ground and a low obstacle as one surface
-FINEST_M = 0.04  # the next lengths are in cells, or in this length if cells are larger
+# The next lengths are in cells, or in FINEST_M if cells are larger.
 CRACK = 2.3  # no wheel falls into a gap in the seen ground of this radius
 MARGIN = 2  # the ground's edge is known only this well
 ONWARD = 3  # a surface may go on this far where no ray has shown that it ends
@@ -45,8 +47,10 @@ RUN = 12  # a slope has to last this far to each side; one step does not
 def decide(seen: np.ndarray, steep: np.ndarray, from_sensor: bool, voxel_m: float) -> np.ndarray:
     """The cells [x, y], right from HALO cells inside the edge on."""
 
+    flags = seen["flags"].copy()
+
     def has(flag: int) -> np.ndarray:
-        return seen["flags"] & flag > 0
+        return flags & flag > 0
 
     driven, measured = has(DRIVEN), _grown(has(SUSPECT), NEAR)
     # Surfels outlast what has moved away, until their region is solved again.
@@ -89,16 +93,11 @@ def too_steep(
 
 def _onward(seen: np.ndarray, cells: int) -> np.ndarray:
     """Where surface may have gone on through unseen voxels, as the far end of a shelf does."""
-    layers = np.pad(seen["struck"], 1)
+    layers, unseen = np.pad(seen["struck"], 1), seen["unseen"].copy()
     for _ in range(cells):
         beside = layers[:-2, 1:-1] | layers[2:, 1:-1] | layers[1:-1, :-2] | layers[1:-1, 2:]
-        layers[1:-1, 1:-1] |= beside & seen["unseen"]
+        layers[1:-1, 1:-1] |= beside & unseen
     return layers[1:-1, 1:-1] > 0
-
-
-def in_cells(length: float, voxel_m: float) -> float:
-    """A length in cells of up to FINEST_M, in this map's cells."""
-    return length * min(FINEST_M / voxel_m, 1)
 
 
 def _grown(cells: np.ndarray, radius: float) -> np.ndarray:

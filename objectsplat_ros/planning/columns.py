@@ -7,11 +7,9 @@ import numpy as np
 from numba import njit
 
 from objectsplat_ros.core.tiles import TILE, Tile
-from objectsplat_ros.map.edits import Edits
-from objectsplat_ros.map.free_space import FREE, FreeSpace
-from objectsplat_ros.map.hits import Hits
-from objectsplat_ros.map.hull import Hull
-from objectsplat_ros.map.pages import Pages
+from objectsplat_ros.map.free_space import FREE
+from objectsplat_ros.map.hits import HIT
+from objectsplat_ros.map.layers import Layers
 
 SUSPECT_VIEWS = 2
 SOLID_VIEWS = 4
@@ -31,45 +29,54 @@ class Column:
     rows: np.ndarray  # [TILE, TILE, Z] of `hits`; -1 = none
 
 
-@dataclass(frozen=True)
+@dataclass
 class Summary:
+    corner_m: np.ndarray  # [2]
+    voxel_m: float
     levels: np.ndarray  # [TILE, TILE, K] heights of the thin level surfaces in each cell, or NaN
     surface: np.ndarray  # [L, 2] the height of each voxel layer with solid surface, and its voxels
+    _top: tuple[float, np.ndarray] | None = None
+
+    def top_under(self, ceiling_m: float) -> np.ndarray:
+        """[N, 3] in each cell, the highest level below a height. The last answer is kept."""
+        if self._top is None or self._top[0] != ceiling_m:
+            top = np.fmax.reduce(np.where(self.levels < ceiling_m, self.levels, np.nan), axis=2)
+            cells = np.argwhere(np.isfinite(top))
+            xy = self.corner_m + (cells + 0.5) * self.voxel_m
+            self._top = ceiling_m, np.column_stack([xy, top[tuple(cells.T)]])
+        return self._top[1]
 
 
 class Columns:
-    def __init__(
-        self, pages: Pages, anchors: Edits, free: FreeSpace, hits: Hits, hull: Hull, voxel_m: float
-    ) -> None:
-        self.anchors, self.hull, self.voxel_m = anchors, hull, voxel_m
+    def __init__(self, layers: Layers) -> None:
+        self.anchors, self.hull, self.voxel_m = layers.edits, layers.hull, layers.voxel_m
         self.summaries: dict[Place, Summary] = {}  # of the columns that hold any surface
-        self._pages, self._free, self._hits = pages, free, hits
-        self._moved = anchors.watch()
+        self._free, self._hits = layers.free, layers.hits
+        self._surfaces = layers.hits, layers.anchors
+        self._changed = layers.memory.changes.reader(
+            *(layer.name for layer in (*self._surfaces, layers.free, layers.hull)),
+            starting_with=layers.hits.tiles() + layers.anchors.tiles(),
+        )
         self._storeys: defaultdict[Place, set[int]] = defaultdict(set)  # tiles with surface
 
     def update(self) -> set[Place]:
         """The columns that changed since the last call."""
-        if not self.summaries:  # a loaded map has announced nothing
-            self._moved.update(self.anchors.tiles(), self._hits.tiles())
-        for tile in self._moved | self._hits.changed:
-            if tile in self._hits or self.anchors.holds(tile):
+        for tile in self._changed.tiles:
+            if any(tile in layer for layer in self._surfaces):
                 self._storeys[tile[:2]].add(tile[2])
             else:
                 self._storeys[tile[:2]].discard(tile[2])
-        sets = self._moved, self._hits.changed, self._free.changed, self.hull.changed
-        changed = {tile[:2] for tiles in sets for tile in tiles}
+        changed = {tile[:2] for tile in self._changed.tiles}
         for place in sorted(changed):
             if storeys := self._storeys.get(place):
                 self.summaries[place] = self._summarise(place, min(storeys), max(storeys))
             else:
                 self.summaries.pop(place, None)
-        for tiles in sets:
-            tiles.clear()
+        self._changed.take()
         return changed
 
     def stack(self, place: Place, lowest: int, highest: int) -> Column:
         """The tiles from `lowest` to `highest`, both included."""
-        self._pages.try_trim()
         tiles = [(*place, k) for k in range(lowest, highest + 1)]
         hits = [self._hits.tile(tile) for tile in tiles]
         rows, taken = np.full((len(tiles), TILE**3), -1, np.int32), 0
@@ -77,14 +84,16 @@ class Columns:
             own[each["index"]] = np.arange(taken, taken := taken + len(each))
         scores = np.concatenate([self._free.scores(tile) for tile in tiles], axis=2)
         stacked = np.concatenate(rows.reshape(-1, TILE, TILE, TILE), axis=2)
-        return Column(tiles, lowest * TILE, scores, np.concatenate(hits), stacked)
+        joined = np.concatenate([each.view(np.uint8) for each in hits]).view(HIT)
+        return Column(tiles, lowest * TILE, scores, joined, stacked)
 
     def _summarise(self, place: Place, lowest: int, highest: int) -> Summary:
         column = self.stack(place, lowest, highest)
         solid_m = column.hits["height_m"][column.hits["views"] >= SOLID_VIEWS]
         layers, counts = np.unique(np.floor(solid_m / self.voxel_m), return_counts=True)
         surface = np.column_stack([layers * self.voxel_m, counts])
-        return Summary(_levels(column.scores, column.hits, column.rows), surface)
+        levels = _levels(column.scores, column.hits, column.rows)
+        return Summary(np.multiply(place, TILE * self.voxel_m), self.voxel_m, levels, surface)
 
 
 @njit(cache=True, nogil=True)

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.core.tiles import TILE
 from objectsplat_ros.map.keyframe_store import Entry
 from objectsplat_ros.planning.band import Body
 from objectsplat_ros.planning.columns import Place, Summary
@@ -39,14 +38,9 @@ def start_under(
     summaries: Mapping[Place, Summary], cameras: np.ndarray, voxel_m: float
 ) -> np.ndarray | None:
     """A point of the floor beneath a carried camera [N, 3]: the lowest broad level by its path."""
-    ceiling_m, parts = cameras[:, 2].min(), [np.empty((0, 3))]
-    for place in sorted(summaries):
-        levels = summaries[place].levels
-        top = np.fmax.reduce(np.where(levels < ceiling_m, levels, np.nan), axis=2)
-        cells = np.argwhere(np.isfinite(top))
-        xy = (np.multiply(place, TILE) + cells + 0.5) * voxel_m
-        parts.append(np.column_stack([xy, top[tuple(cells.T)]]))
-    points = np.concatenate(parts)
+    ceiling_m = float(cameras[:, 2].min())
+    parts = (summaries[place].top_under(ceiling_m) for place in sorted(summaries))
+    points = np.concatenate([np.empty((0, 3)), *parts])
     if len(points) < MIN_AREA_CELLS:
         return None
     points = points[:: (thinning := len(points) // MAX_SAMPLES + 1)]

@@ -8,6 +8,7 @@ Each step is taken again only for the columns whose input changed, but for the g
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,8 +34,14 @@ class _Judged:
     seen: np.ndarray  # [TILE, TILE] SEEN
     body: Body
 
+    @cached_property
     def ground_m(self) -> np.ndarray:
         return np.where(self.feet["seen"], self.feet["height_m"], np.nan)
+
+    def looks_like(self, other: "_Judged") -> bool:
+        """Whether the two give the same cells."""
+        pairs = (self.seen, other.seen), (self.ground_m, other.ground_m)
+        return self.body == other.body and all(a.tobytes() == b.tobytes() for a, b in pairs)
 
 
 class Occupancy:
@@ -43,6 +50,7 @@ class Occupancy:
         self._columns, self._voxel_m = columns, columns.voxel_m
         self._ahead_m = min(AHEAD_M, max_range_m)
         self._judged: dict[Place, _Judged] = {}
+        self._unsurveyed: set[Place] = set()
         self._undrawn: set[Place] = set()  # outlives a refusal of the extent
         self._canvas, self._start_m = Canvas(), 0.0
         self._grid: Grid | None = None
@@ -52,20 +60,21 @@ class Occupancy:
 
         While nothing changes, the same object is returned. Its cells are never written again.
         """
-        for place in self._columns.update():
-            self._judged.pop(place, None)
-            self._undrawn.add(place)
+        self._unsurveyed |= self._columns.update()
         feet, body, self.problem = self._stand(entries, float(origin[2]))
         for place in self._judged.keys() - feet.keys():
             del self._judged[place]
             self._undrawn.add(place)
         for place, own in feet.items():
             old = self._judged.get(place)
-            if old is None or old.body != body or old.feet.tobytes() != own.tobytes():
+            moved = old is None or old.body != body or old.feet.tobytes() != own.tobytes()
+            if moved or place in self._unsurveyed:
                 assert body is not None
-                seen = survey(self._columns, place, own, body)
-                self._judged[place] = _Judged(own.copy(), seen, body)
-                self._undrawn.add(place)
+                new = _Judged(own.copy(), survey(self._columns, place, own, body), body)
+                if old is None or not old.looks_like(new):
+                    self._undrawn.add(place)
+                self._judged[place] = new
+        self._unsurveyed.clear()
         near = {(i + a, j + b) for i, j in self._undrawn for a, b in _AROUND}
         self._canvas.draw({place: self._patch(place) for place in near})
         self._undrawn.clear()
@@ -132,7 +141,7 @@ class Occupancy:
         if (own := self._judged.get(place)) is None:
             return np.full((TILE, TILE), UNKNOWN, np.int8)
         seen = self._with_halo(place, lambda each: each.seen, np.zeros((), SEEN))
-        ground_m = self._with_halo(place, _Judged.ground_m, np.array(np.nan, np.float32))
+        ground_m = self._with_halo(place, lambda each: each.ground_m, np.array(np.nan, np.float32))
         body = own.body
         steep = too_steep(ground_m, body.step_m, body.rise_m, body.error_m, self._voxel_m)
         return decide(seen, steep, body.from_sensor, self._voxel_m)[HALO:-HALO, HALO:-HALO]
@@ -140,12 +149,13 @@ class Occupancy:
     def _with_halo(
         self, place: Place, layer: Callable[[_Judged], np.ndarray], missing: np.ndarray
     ) -> np.ndarray:
-        whole = np.full((3, TILE, 3, TILE), missing)
+        plain = np.dtype((np.void, missing.itemsize))  # NumPy copies records field by field
+        whole = np.full((3, TILE, 3, TILE), missing.view(plain))
         for a, b in _AROUND:
             if other := self._judged.get((place[0] + a, place[1] + b)):
-                whole[a + 1, :, b + 1] = layer(other)
+                whole[a + 1, :, b + 1] = layer(other).view(plain)
         kept = slice(TILE - HALO, 2 * TILE + HALO)
-        return whole.reshape(3 * TILE, -1)[kept, kept].copy()
+        return whole.reshape(3 * TILE, -1)[kept, kept].copy().view(missing.dtype)
 
 
 def _rounded(height_m: float, voxel_m: float) -> float:

@@ -7,9 +7,9 @@ from numba import njit
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.keyframe import Keyframe
-from objectsplat_ros.core.tiles import TILE
+from objectsplat_ros.core.tiles import FINEST_M, TILE
+from objectsplat_ros.core.transfer import download
 from objectsplat_ros.map.keyframe_store import STRETCH, Entry
-from objectsplat_ros.planning.cells import FINEST_M
 from objectsplat_ros.settings.planning import PlanningSettings
 
 MAX_STRETCH_M, MAX_STRETCH_S = 1.0, 3.0  # further apart, the way between two poses is not known
@@ -124,10 +124,12 @@ def _axle_m(keyframe: Keyframe) -> float:
 
     One that it could roll on comes before a broader one, such as the foot of the stairs ahead.
     """
-    assert keyframe.depth_m is not None and keyframe.base_from_camera is not None
-    depth_m = keyframe.depth_m if keyframe.level is None else keyframe.depth_m * keyframe.level
-    base_from_camera, depth_m = keyframe.base_from_camera, depth_m[::6, ::6]
-    points = (keyframe.camera.rays()[::6, ::6] * depth_m[..., None]) @ base_from_camera[:3, :3].T
+    assert keyframe.base_from_camera is not None
+    base_from_camera, some = keyframe.base_from_camera, (slice(None, None, 6),) * 2
+    depth_m = download(
+        keyframe.depth_m[some] * (keyframe.ground.level[some] if keyframe.ground else 1)
+    )
+    points = (keyframe.camera.rays(step=6) * depth_m[..., None]) @ base_from_camera[:3, :3].T
     normals = np.cross(np.diff(points, axis=0)[:, 1:], np.diff(points, axis=1)[1:])
     level = np.abs(normals[..., 2]) > LEVEL * np.linalg.norm(normals, axis=2)
     under_camera_m = -points[1:, 1:, 2][level]

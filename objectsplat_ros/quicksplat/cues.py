@@ -1,11 +1,13 @@
 """What a region's keyframes say about any point in space, including where nothing was measured."""
 
-import cv2
+import math
+
 import numpy as np
 import torch
 
 from objectsplat_ros.core import rigid
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe, resampled
+from objectsplat_ros.core.transfer import upload
 
 CUES = 14
 AHEAD = 5
@@ -18,23 +20,19 @@ CPU_POINTS = 8192
 class ViewCues:
     """Positions are in voxels from `origin`."""
 
-    def __init__(
-        self, views: list[Keyframe], origin: np.ndarray, voxel_m: float, device: torch.device
-    ) -> None:
+    def __init__(self, views: list[Keyframe], origin: np.ndarray, voxel_m: float) -> None:
         images, projections, centres = [], [], []
         for view in views:
-            assert view.depth_m is not None and view.sigma_m is not None
-            lengths = np.dstack([view.depth_m * view.usable, view.sigma_m]) / voxel_m
-            color = cv2.resize(view.color, SIZE, interpolation=cv2.INTER_AREA)
-            lengths = cv2.resize(lengths, SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
-            images.append(np.dstack([lengths, color * np.float32(np.exp(-view.log_gain) / 255)]))
+            small = resampled(view, view.camera.resized(*SIZE))
+            color = small.color * (math.exp(-view.log_gain) / 255)
+            images.append(torch.cat([torch.stack([small.depth_m, small.sigma_m]) / voxel_m, color]))
             pose = view.world_from_camera.copy()
             pose[:3, 3] = (pose[:3, 3] - origin) / voxel_m
-            projections.append(view.camera.resized(*SIZE).matrix @ rigid.invert(pose)[:3])
+            projections.append(small.camera.matrix @ rigid.invert(pose)[:3])
             centres.append(pose[:3, 3])
-        self._images, self._projections, self._centres = (
-            torch.from_numpy(np.stack(values, dtype=np.float32)).to(device)
-            for values in (images, projections, centres)
+        self._images = torch.stack(images).permute(0, 2, 3, 1).contiguous()
+        self._projections, self._centres = (
+            upload(values, self._images.device, np.float32) for values in (projections, centres)
         )
 
     @torch.no_grad()

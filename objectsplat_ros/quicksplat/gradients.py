@@ -1,14 +1,10 @@
 """The rendering gradient that the densifier and the optimizer read."""
 
-from dataclasses import replace
-
-import cv2
-import numpy as np
 import torch
 
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe, resampled
+from objectsplat_ros.quicksplat.inputs import RegionInput
 from objectsplat_ros.quicksplat.latent import Decoder, Voxels, to_surfels
-from objectsplat_ros.quicksplat.region import RegionInput
 from objectsplat_ros.splat import losses
 from objectsplat_ros.splat.rasterizer import render
 from objectsplat_ros.splat.surfels import Surfels
@@ -20,23 +16,14 @@ DEPTH_WEIGHT = 0.02
 
 
 def shrunk(keyframe: Keyframe) -> Keyframe:
-    assert keyframe.depth_m is not None and keyframe.sigma_m is not None
-    camera = keyframe.camera.with_area(min(PIXELS, keyframe.usable.size), multiple=8)
-    size = camera.width, camera.height
-    usable, depth_m, sigma_m = (
-        cv2.resize(image, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        for image in (keyframe.usable.astype(np.uint8), keyframe.depth_m, keyframe.sigma_m)
-    )
-    color = cv2.resize(keyframe.color, size, interpolation=cv2.INTER_AREA)
-    return replace(
-        keyframe, camera=camera, color=color, usable=usable > 0, depth_m=depth_m, sigma_m=sigma_m
-    )
+    area = min(PIXELS, keyframe.usable.numel())
+    return resampled(keyframe, keyframe.camera.with_area(area, multiple=8))
 
 
 class Gradients:
     def __init__(self, region: RegionInput, decoder: Decoder) -> None:
         self._decoder, self._voxel_m = decoder, region.voxel_m
-        self._views = [View.of(shrunk(view), region.origin, region.device) for view in region.views]
+        self._views = [View.of(shrunk(view), region.origin) for view in region.views]
 
     @torch.enable_grad()
     def __call__(self, voxels: Voxels, step: int) -> torch.Tensor:

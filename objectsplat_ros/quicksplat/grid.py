@@ -4,15 +4,9 @@ from functools import cached_property
 
 import torch
 
-_BITS = 20
-_BIAS = 1 << (_BITS - 1)
-_STRIDES = (1 << 2 * _BITS, 1 << _BITS, 1)
+from objectsplat_ros.core.tiles import KEY_BITS, MAX_CELL, cell_keys
 
-
-def keys_of(cells: torch.Tensor) -> torch.Tensor:
-    """Keys that sort cells [N, 3] by x, then y, then z."""
-    x, y, z = (cells + _BIAS).unbind(-1)
-    return x * _STRIDES[0] + y * _STRIDES[1] + z
+_STRIDES = (1 << 2 * KEY_BITS, 1 << KEY_BITS, 1)
 
 
 def _offsets(span: range, device: torch.device) -> torch.Tensor:
@@ -29,17 +23,19 @@ class Grid:
 
     @staticmethod
     def of(cells: torch.Tensor) -> "Grid":
-        return Grid(keys_of(cells).unique())
+        return Grid(cell_keys(cells).unique())
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @cached_property
     def cells(self) -> torch.Tensor:
-        mask = (1 << _BITS) - 1
+        mask = (1 << KEY_BITS) - 1
         return (
-            torch.stack([self.keys >> 2 * _BITS, self.keys >> _BITS & mask, self.keys & mask], 1)
-            - _BIAS
+            torch.stack(
+                [self.keys >> 2 * KEY_BITS, self.keys >> KEY_BITS & mask, self.keys & mask], 1
+            )
+            - MAX_CELL
         )
 
     def find(self, keys: torch.Tensor) -> torch.Tensor:
@@ -63,7 +59,7 @@ class Grid:
 
     @cached_property
     def parent_keys(self) -> torch.Tensor:
-        return keys_of(self.cells >> 1)
+        return cell_keys(self.cells >> 1)
 
     @cached_property
     def octants(self) -> torch.Tensor:
@@ -76,7 +72,7 @@ class Grid:
         return Grid(self.parent_keys.unique())
 
     def children(self, keep: torch.Tensor) -> "Grid":
-        first = keys_of(self.cells[keep] * 2)
+        first = cell_keys(self.cells[keep] * 2)
         return Grid((first[:, None] + _offsets(range(2), first.device)).flatten().sort().values)
 
     def dilated(self) -> "Grid":

@@ -6,10 +6,11 @@ import torch
 from torch import nn
 from torch.nn.functional import normalize
 
-from objectsplat_ros.quicksplat.grid import Grid, keys_of
+from objectsplat_ros.core.tiles import cell_keys
+from objectsplat_ros.quicksplat.grid import Grid
+from objectsplat_ros.splat.anchors import LATENT
 from objectsplat_ros.splat.surfels import Surfels
 
-LATENT = 16
 OFFSET, NORMAL, COLOR, SCALE, OPACITY = slice(0, 3), slice(3, 6), slice(6, 9), 9, 10
 EXPLICIT = 11  # the channels above; the rest mean whatever the networks make of them
 REACH = 4.0  # how far a Gaussian may stray from its voxel's centre
@@ -67,7 +68,7 @@ def settle(cells: torch.Tensor, latents: torch.Tensor, rank: torch.Tensor) -> Vo
     """
     home = centres(cells, latents.detach()).floor().long()
     order = rank.argsort(descending=True, stable=True)
-    keys, within = keys_of(home)[order].sort(stable=True)
+    keys, within = cell_keys(home)[order].sort(stable=True)
     first = torch.cat([keys.new_ones(min(1, len(keys)), dtype=torch.bool), keys[1:] != keys[:-1]])
     chosen = order[within[first]]
     offsets = latents[chosen, OFFSET].clamp(-REACH, REACH) + (cells - home)[chosen]

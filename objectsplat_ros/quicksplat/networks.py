@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 
 from objectsplat_ros.quicksplat import cues
 from objectsplat_ros.quicksplat.grid import Grid, rows
+from objectsplat_ros.quicksplat.inputs import POINT_FEATURES, RegionInput
 from objectsplat_ros.quicksplat.latent import (
     COLOR,
     LATENT,
@@ -21,7 +22,6 @@ from objectsplat_ros.quicksplat.latent import (
     settle,
     zero_linear,
 )
-from objectsplat_ros.quicksplat.region import POINT_FEATURES, RegionInput
 from objectsplat_ros.quicksplat.unet import GrowingUNet, Level, UNet
 
 STEPS = 5

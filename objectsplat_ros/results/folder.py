@@ -14,14 +14,14 @@ import numpy as np
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.scratch import scratch_folder, sweep
-from objectsplat_ros.core.snapshot import CLOUD, Chunk, Grid, MapObject, Mesh
+from objectsplat_ros.core.snapshot import EMPTY_CHUNK, Chunk, Grid, MapObject, Mesh
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.results import ply
 from objectsplat_ros.results.occupancy_files import write_grid
 from objectsplat_ros.results.ownership import check_replaceable, is_ours
 
 if TYPE_CHECKING:
-    from objectsplat_ros.mapper import Mapper
+    from objectsplat_ros.scene_map import SceneMap
 
 MAP_FILE = "map.osplat"
 FILES = ("mesh.ply", "cloud.ply", "splats.ply", "objects.json", "map.pgm", "map.yaml", MAP_FILE)
@@ -29,13 +29,6 @@ REPORT = "report.json"
 
 _STAGING = ".writing-"
 
-_NO_MESH = Mesh(
-    np.zeros((0, 3)),
-    np.zeros((0, 3), np.uint32),
-    np.zeros((0, 3), np.uint8),
-    np.zeros(0, np.uint32),
-    np.zeros(0, bool),
-)
 _UNKNOWN_GRID = Grid(np.full((1, 1), -1, np.int8), 0.05, np.zeros(3))
 
 
@@ -59,7 +52,7 @@ def prepare_folder(folder: Path) -> None:
 
 def join_chunks(chunks: Iterable[Chunk]) -> Chunk:
     """One mesh and one cloud. Vertices that neighbouring chunks share become one."""
-    parts = [Chunk(_NO_MESH, np.zeros(0, CLOUD)), *chunks]
+    parts = [EMPTY_CHUNK, *chunks]
     joined = {
         member.name: np.concatenate([getattr(part.mesh, member.name) for part in parts])
         for member in fields(Mesh)
@@ -87,35 +80,37 @@ def describe_object(found: MapObject) -> dict[str, Any]:
     }
 
 
-def write_results(folder: Path, mapper: "Mapper", report: dict[str, Any]) -> dict[str, Any]:
+def write_results(folder: Path, scene: "SceneMap", report: dict[str, Any]) -> dict[str, Any]:
     """Write every file, and give the report with what the map holds added to it.
 
     The map goes first, as the rest can be made from it. A file that fails costs no other, and the
     UserError at the end names it.
     """
+    from objectsplat_ros.saving import save  # with torch, which checking a folder does without
+
     has_earlier = (folder / MAP_FILE).exists()
-    if has_earlier and not len(mapper.anchors()):
+    if has_earlier and not scene.has_surface:
         raise UserError(
             f"The new map holds no surface, so the earlier result in {folder} is left as it was. "
             "To have the empty files, name another folder."
         )
     with _staged(folder) as staging:
         with staging.attempt(MAP_FILE):
-            mapper.save(staging.path / MAP_FILE)
+            save(scene, staging.path / MAP_FILE)
             staging.remove_earlier()
         if staging.failed and has_earlier:
             raise UserError(f"{staging.failures()} The earlier result is left as it was.")
-        report = _export(staging, mapper, report)
+        report = _export(staging, scene, report)
     if staging.failed:
         raise UserError(f"{staging.failures()} The other files are written.")
     return report
 
 
-def _export(staging: "_Staging", mapper: "Mapper", report: dict[str, Any]) -> dict[str, Any]:
+def _export(staging: "_Staging", scene: "SceneMap", report: dict[str, Any]) -> dict[str, Any]:
     counts: dict[str, int] = {}
     warnings = list(report["warnings"])
     with staging.noting_failure("mesh.ply", "cloud.ply"):
-        chunks = mapper.snapshot(everything=True).chunks
+        chunks = scene.snapshot().chunks
         whole = join_chunks(chunks[key] for key in sorted(chunks))
         counts |= {"triangles": len(whole.mesh.triangles), "points": len(whole.cloud)}
         with staging.attempt("mesh.ply"):
@@ -123,15 +118,15 @@ def _export(staging: "_Staging", mapper: "Mapper", report: dict[str, Any]) -> di
         with staging.attempt("cloud.ply"):
             ply.write_cloud(staging.path / "cloud.ply", whole.cloud)
     with staging.attempt("splats.ply"):
-        ply.write_splats(staging.path / "splats.ply", mapper.anchors())
+        ply.write_splats(staging.path / "splats.ply", scene.anchors())
     with staging.attempt("objects.json"):
-        objects = [describe_object(found) for found in mapper.objects()]
+        objects = [describe_object(found) for found in scene.objects()]
         counts["objects"] = len(objects)
         content = {"frame": report["map_frame"], "objects": objects}
         _write_json(staging.path / "objects.json", content)
     with staging.attempt("map.pgm", "map.yaml"):
-        grid = mapper.grid()
-        if (problem := mapper.grid_problem()) and counts.get("points"):
+        grid = scene.grid()
+        if (problem := scene.grid_problem()) and counts.get("points"):
             warnings.append(problem)
         write_grid(staging.path, grid or _UNKNOWN_GRID)
     report = report | {"map": counts, "warnings": warnings, "failed": dict(staging.failed)}

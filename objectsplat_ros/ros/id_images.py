@@ -39,16 +39,16 @@ class IdImages:
 
     def _render(self, message: PoseStamped) -> None:
         mapper, camera, topic = self._worker.mapper, self._worker.camera, self._poses.topic_name
-        if message.header.frame_id not in ("", mapper.map_frame):
+        if message.header.frame_id not in ("", mapper.map.map_frame):
             raise UserError(
                 f"A pose on {topic} is in '{message.header.frame_id}'. "
-                f"Give it in the map's frame, '{mapper.map_frame}'."
+                f"Give it in the map's frame, '{mapper.map.map_frame}'."
             )
         q = message.pose.orientation
         numbers = np.array([*common.xyz(message.pose.position), q.x, q.y, q.z, q.w])
         if not (np.isfinite(numbers).all() and numbers[3:].any()):
             raise UserError(f"A pose on {topic} is not finite, or its quaternion is zero.")
-        ids = mapper.render(camera, common.matrix(message.pose.position, q))[2]
+        ids = mapper.map.render(camera, common.matrix(message.pose.position, q))[2]
         header = Header(stamp=message.header.stamp, frame_id="objectsplat_view_optical")
         self._info.publish(images.camera_info(header, camera))
         self._image.publish(images.id_image(header, ids))

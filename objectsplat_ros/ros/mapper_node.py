@@ -172,7 +172,7 @@ class MapperNode(ManagedNode):
         elif worker.mapper.waiting_for_motion or self._too_still(now):
             health.warnings.append("Waiting for motion: without depth, the camera has to travel.")
         health.warnings += self._assembler.warnings() + self._inputs.warnings() + worker.warnings()
-        if problem := worker.mapper.grid_problem():
+        if problem := worker.mapper.map.grid_problem():
             health.warnings.append(problem)
         if worker.segmenter and (problem := worker.segmenter.problem()):
             health.warnings.append(problem)

@@ -11,12 +11,13 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from objectsplat_ros.core.snapshot import Chunk, ChunkKey, Grid, Mesh
-from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects
 from objectsplat_ros.ros.convert import cloud, common, grid, mesh, objects
 from objectsplat_ros.ros.convert.mesh_markers import MeshMarkers
 from objectsplat_ros.ros.latched import LatchedTopic, latched
 from objectsplat_ros.ros.repeats import Rounds
+from objectsplat_ros.scene_map import SceneMap
+from objectsplat_ros.subscriber import Subscriber
 
 DIFFS_KEPT = 10
 CLOUD_BYTES_PER_S = 20e6
@@ -125,9 +126,9 @@ class ObjectTopics:
         self._sent: dict[int, tuple[tuple, Object]] = {}  # by id: what it was, and its message
         self._rounds: Rounds[int] = Rounds()
 
-    def update(self, header: Header, mapper: Mapper) -> None:
+    def update(self, header: Header, scene: SceneMap) -> None:
         before, now, changed = self._sent, {}, []
-        for item in mapper.objects():
+        for item in scene.objects():
             box = item.map_from_box.tobytes(), item.size_m.tobytes()
             state = item.kind, item.name, item.score, item.points, *box
             if item.id in before and before[item.id][0] == state:
@@ -172,32 +173,32 @@ class Outputs:
         self._topics = [*self._chunked, *self._objects.topics, self._grid]
         self._id_changes = node.create_publisher(IdChange, "id_changes", latched(1000))
         self._sent_grid: Grid | None = None
-        self._frame = ""
+        self._frame, self._subscriber = "", Subscriber()
 
     def start_over(self) -> None:
         """The map has been replaced."""
         for topic in self._topics:
             topic.needs_whole = topic.listeners > 0
 
-    def update(self, mapper: Mapper, changed: bool) -> None:
+    def update(self, scene: SceneMap, changed: bool) -> None:
         for topic in self._topics:
             topic.look_for_listeners()
-        self._frame = mapper.map_frame or self._frame  # a map that was reset has none
+        self._frame = scene.map_frame or self._frame  # a map that was reset has none
         if not self._frame:
             return
-        header = common.header(self._frame, mapper.stamp_ns)
+        header = common.header(self._frame, scene.stamp_ns)
 
         def due(topic: LatchedTopic) -> bool:
             return topic.needs_whole or (changed and topic.listeners > 0)
 
         if any(map(due, self._chunked)) or (changed and self._id_changes.get_subscription_count()):
-            self._update_chunks(mapper, header)
+            self._update_chunks(scene, header)
         for topic in self._clouds:
             topic.send_if_due()
         if any(map(due, self._objects.topics)):
-            self._objects.update(header, mapper)
+            self._objects.update(header, scene)
         if due(self._grid):
-            self._update_grid(header, mapper.grid())
+            self._update_grid(header, scene.grid())
         self._mesh_markers.repeat(header)
         self._objects.repeat(header)
         for whole in (*self._clouds, self._grid):
@@ -208,10 +209,10 @@ class Outputs:
             topic.close()
         self._node.destroy_publisher(self._id_changes)
 
-    def _update_chunks(self, mapper: Mapper, header: Header) -> None:
-        changes = mapper.snapshot()
+    def _update_chunks(self, scene: SceneMap, header: Header) -> None:
+        changes = self._subscriber.snapshot(scene)
         anyone_new = any(topic.needs_whole for topic in self._chunked)
-        whole = mapper.snapshot(everything=True).chunks if anyone_new else {}
+        whole = scene.snapshot().chunks if anyone_new else {}
         for topic in self._chunked:
             if topic.needs_whole:
                 topic.update(header, whole)

@@ -7,7 +7,7 @@ import numpy as np
 from geometry_msgs.msg import PoseStamped
 
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.planning.approach import approach
+from objectsplat_ros.goals.approach import approach
 from objectsplat_ros.ros.convert import cloud, common, mesh, objects
 from objectsplat_ros.ros.worker import Worker
 from objectsplat_ros.srv import (
@@ -23,8 +23,8 @@ from objectsplat_ros.surface.distance import box_points
 
 
 def find_objects(worker: Worker, request: Any, response: Any) -> None:
-    by_id = {item.id: item for item in worker.mapper.objects()}
-    found = [(i, score) for i, score in worker.mapper.find(request.text) if i in by_id]
+    by_id = {item.id: item for item in worker.mapper.map.objects()}
+    found = [(i, score) for i, score in worker.mapper.map.find(request.text) if i in by_id]
     response.header = worker.header()
     response.objects = [objects.message(by_id[i]) for i, _ in found]
     response.scores = [float(score) for _, score in found]
@@ -32,11 +32,11 @@ def find_objects(worker: Worker, request: Any, response: Any) -> None:
 
 def get_object(worker: Worker, request: Any, response: Any) -> None:
     """An id that has been merged away gives the object that it is now part of."""
-    wanted = int(worker.mapper.labels.resolve(np.array([request.id], np.uint32))[0])
-    item = next((item for item in worker.mapper.objects() if item.id == wanted), None)
+    wanted = int(worker.mapper.map.labels.resolve(np.array([request.id], np.uint32))[0])
+    item = next((item for item in worker.mapper.map.objects() if item.id == wanted), None)
     if item is None:
         raise UserError(f"The map has no object {request.id}. The topic `objects` lists them.")
-    chunk = worker.mapper.object_chunk(wanted)
+    chunk = worker.mapper.map.object_chunk(wanted)
     response.header = worker.header()
     response.object = objects.message(item)
     response.mesh = mesh.chunk_message((0, 0, 0), chunk.mesh)
@@ -47,11 +47,11 @@ def approach_object(worker: Worker, request: Any, response: Any) -> None:
     if bool(request.id) == bool(request.text):
         raise UserError("Name the object by its id or by a text, and not by both.")
     start_xy, radius_m = list(request.start) or None, request.radius_m or None
-    item, goals = approach(worker.mapper, request.id or request.text, start_xy, radius_m)
+    item, goals = approach(worker.mapper.map, request.id or request.text, start_xy, radius_m)
     response.header = worker.header()
     response.object = objects.message(item)
     # With no stamp, Nav2 takes the latest transform. The map's may be older than TF remembers.
-    header = common.header(worker.mapper.map_frame, 0)
+    header = common.header(worker.mapper.map.map_frame, 0)
     response.poses = [PoseStamped(header=header, pose=common.pose(g.map_from_base)) for g in goals]
     response.distances_m = [goal.distance_m for goal in goals]
     response.travels_m = [goal.travel_m for goal in goals]
@@ -59,12 +59,12 @@ def approach_object(worker: Worker, request: Any, response: Any) -> None:
 
 
 def remove_object(worker: Worker, request: Any, response: Any) -> None:
-    worker.mapper.remove_object(request.id)
+    worker.mapper.map.remove_object(request.id)
     worker.changed()
 
 
 def recolor_object(worker: Worker, request: Any, response: Any) -> None:
-    worker.mapper.recolor_object(request.id, tuple(request.rgb.tolist()))
+    worker.mapper.map.recolor_object(request.id, tuple(request.rgb.tolist()))
     worker.changed()
 
 

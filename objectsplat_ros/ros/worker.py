@@ -112,10 +112,10 @@ class Worker:
     def describe_robot(self, settings: Settings) -> None:
         """Take over settings that differ in `planning` alone. Later maps get them too."""
         self._settings, self._unpublished = settings, True
-        self.mapper.describe_robot(settings.planning)
+        self.mapper.map.describe_robot(settings.planning)
 
     def header(self) -> Header:
-        return common.header(self.mapper.map_frame, self.mapper.stamp_ns)
+        return common.header(self.mapper.map.map_frame, self.mapper.map.stamp_ns)
 
     def changed(self) -> None:
         self._unpublished = self._unsaved = self._may_want_masks = True
@@ -146,7 +146,7 @@ class Worker:
 
     def _open(self, file: Path) -> Mapper:
         mapper = Mapper.load(file, self._settings)
-        self._log.info(f"Resumed from {file}, with {len(mapper.keyframes.entries)} keyframes.")
+        self._log.info(f"Resumed from {file}, with {len(mapper.map.keyframes.entries)} keyframes.")
         if self._autosave and self._autosave.is_path(file):
             self._autosave.claim()
         elif self._autosave:
@@ -277,7 +277,7 @@ class Worker:
             return
         changed, self._unpublished = self._unpublished, False
         try:
-            self._outputs.update(self.mapper, changed)
+            self._outputs.update(self.mapper.map, changed)
         except Exception:
             self._outputs.start_over()  # a diff may have been lost
             raise

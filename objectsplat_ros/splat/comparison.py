@@ -33,7 +33,7 @@ def room_surfels(count: int, camera: Pinhole, extras: int, seed: int = 0) -> lis
     depths += random.normal(0, 0.003, count)
     values = (
         rigid.apply(world_from_camera, rays * depths[:, None]),
-        facing(normals) * random.uniform(0.5, 2, (count, 1)),
+        facing(torch.from_numpy(normals)).numpy() * random.uniform(0.5, 2, (count, 1)),
         random.uniform(0.02, 0.03, (count, 2)),
         random.uniform(0.3, 1.1, count).clip(max=1),
         random.random((count, 3)),

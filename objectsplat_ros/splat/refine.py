@@ -1,13 +1,15 @@
 """Adam on the anchors that some keyframes see: QuickSplat's last stage, and its baseline."""
 
-import numpy as np
-import torch
+from dataclasses import replace
 
-from objectsplat_ros.core.keyframe import Keyframe
-from objectsplat_ros.map.surfel_store import select
+import torch
+from torch.nn.functional import normalize
+
+from objectsplat_ros.core.keyframe import Keyframe, resampled
+from objectsplat_ros.core.transfer import indices
 from objectsplat_ros.splat import losses
-from objectsplat_ros.splat.anchors import to_surfels, to_tensor, with_surfels
-from objectsplat_ros.splat.ids import id_channels, in_view
+from objectsplat_ros.splat.anchors import Anchors
+from objectsplat_ros.splat.ids import id_channels
 from objectsplat_ros.splat.rasterizer import render
 from objectsplat_ros.splat.surfels import Surfels
 from objectsplat_ros.splat.views import View
@@ -15,6 +17,8 @@ from objectsplat_ros.splat.views import View
 # Adam's first steps, sized for a few tens of iterations. Positions are in voxels, scales in log
 # and opacities in logit.
 RATES = {"position": 0.035, "rotation": 0.012, "scale": 0.06, "opacity": 0.3, "color": 0.02}
+REACH = 8.0  # of those steps: how far all visits together may take a surfel from its measurement
+HALVED_FROM_FX = 200  # from here on, half the resolution still has a few pixels for each surfel
 SHORT_RUN = 32  # iterations; longer runs take smaller steps
 EPSILON = 1e-3  # of the loss summed over pixels: a surfel that barely shows barely moves
 
@@ -24,53 +28,59 @@ MIN_SCALE, MAX_SCALE = 0.05, 1.5  # voxels
 
 
 def refine(
-    anchors: np.ndarray,
-    views: list[Keyframe],
-    iterations: int,
-    voxel_m: float,
-    device: torch.device,
-    id_weight: float = 0.0,
-) -> np.ndarray:
-    """A refined copy, in order, without faint or degenerate surfels. Sets the views' log_gain.
+    anchors: Anchors, views: list[Keyframe], iterations: int, id_weight: float = 0.0
+) -> tuple[Anchors, dict[int, float]]:
+    """A refined copy, and the exposure (`log_gain`) of each view that was used, by its number.
 
     Views take turns, one an iteration. With `id_weight`, views that have ids add ObjectGS's loss.
     """
-    anchors, views = anchors.copy(), views[:iterations]
-    seen = np.zeros(len(anchors), bool)
-    for keyframe in views:
-        seen |= in_view(anchors, keyframe.camera, keyframe.world_from_camera)
-    if seen.any():
-        anchors[seen] = _optimise(
-            select(anchors, seen), views, iterations, voxel_m, device, id_weight
-        )
-    return prune(anchors, voxel_m)
+    views = views[:iterations]
+    if not views:
+        return anchors, {}
+    seen = [anchors.in_view(view.camera, view.world_from_camera, 2 * view.far_m) for view in views]
+    if not len(rows := indices(torch.stack(seen).any(0))):
+        return anchors, {}
+    anchors, part = anchors.copy(), anchors[rows]
+    changes, log_gains = _optimise(part, views, iterations, id_weight)
+    anchors[rows] = changed(part, changes)
+    return anchors, log_gains
 
 
-def prune(anchors: np.ndarray, voxel_m: float) -> np.ndarray:
-    sound = np.isfinite(anchors["position"].sum(1) + anchors["rotation"].sum(1))
-    sound &= anchors["scale_m"].min(1) > MIN_SCALE * voxel_m
-    return select(anchors, sound & (anchors["opacity"] > MIN_OPACITY))
+def changed(anchors: Anchors, changes: torch.Tensor) -> Anchors:
+    """A copy after `changes` [N, PARAMETERS], which add to its refinement."""
+    anchors, voxel_m = anchors.copy(), anchors.voxel_m
+    own = anchors.offset * voxel_m, anchors.rotation, anchors.scale_m, anchors.opacity
+    surfels = _changed(Surfels(*own, anchors.color), changes.T, voxel_m)
+    anchors.offset, anchors.rotation = surfels.means / voxel_m, normalize(surfels.quats)
+    anchors.scale_m, anchors.opacity = surfels.scales, surfels.opacities
+    anchors.color, anchors.refinement = surfels.colors, anchors.refinement + changes
+    return anchors
+
+
+def is_sound(anchors: Anchors) -> torch.Tensor:
+    """Neither faint nor degenerate."""
+    finite = (anchors.offset.sum(1) + anchors.rotation.sum(1)).isfinite()
+    wide = anchors.scale_m.amin(1) > MIN_SCALE * anchors.voxel_m
+    return finite & wide & (anchors.opacity > MIN_OPACITY)
 
 
 def _optimise(
-    anchors: np.ndarray,
-    keyframes: list[Keyframe],
-    iterations: int,
-    voxel_m: float,
-    device: torch.device,
-    id_weight: float,
-) -> np.ndarray:
-    origin = keyframes[0].world_from_camera[:3, 3]
-    start = to_surfels(anchors, origin, device)
-    views = [View.of(keyframe, origin, device) for keyframe in keyframes]
-    changes = torch.zeros(13, len(anchors), device=device, requires_grad=True)
+    anchors: Anchors, keyframes: list[Keyframe], iterations: int, id_weight: float
+) -> tuple[torch.Tensor, dict[int, float]]:
+    origin, voxel_m = keyframes[0].world_from_camera[:3, 3], anchors.voxel_m
+    start, earlier = anchors.surfels(origin), anchors.refinement.T.contiguous()
+    pixels, keyframes = keyframes[0].usable.numel(), [_coarse(each) for each in keyframes]
+    views = [View.of(keyframe, origin) for keyframe in keyframes]
+    id_tasks = [_id_task(anchors, keyframe, id_weight) for keyframe in keyframes]
+    changes = torch.zeros_like(earlier, requires_grad=True)
+    reach = REACH * max(1, iterations / SHORT_RUN) ** 0.5
     mean, square = torch.zeros_like(changes), torch.zeros_like(changes)
     log_gains: dict[int, torch.Tensor] = {}
     first_alphas: dict[int, torch.Tensor] = {}
     for iteration in range(iterations):
         turn = iteration % len(views)
         view = views[turn]
-        extra, target = _id_task(anchors, keyframes[turn].ids if id_weight > 0 else None, device)
+        extra, target = id_tasks[turn]
         with torch.enable_grad():
             surfels = _changed(start, changes, voxel_m)
             rendering = render(surfels, view.camera, view.camera_from_world, extra)
@@ -86,19 +96,28 @@ def _optimise(
             )
             if target is not None:
                 loss = loss + id_weight * losses.classification(rendering, target, mask)
-            (gradient,) = torch.autograd.grad(loss * mask.numel(), changes)
+            (gradient,) = torch.autograd.grad(loss * pixels, changes)
         # Adam, with the plain mean of squares: a surfel may show in only one view of the round.
         mean.lerp_(gradient, 0.2)
         square.lerp_(gradient.square(), 1 / min(iteration + 1, 100))
         rate = min(1, (SHORT_RUN / iterations) ** 0.5) * (1 - 0.8 * iteration / iterations)
         changes.detach().addcdiv_(mean, square.sqrt() + EPSILON, value=-rate)
-    for turn, log_gain in log_gains.items():
-        keyframes[turn].log_gain = float(log_gain)
-    return with_surfels(anchors, _changed(start, changes.detach(), voxel_m), origin)
+        changes.detach().nan_to_num_(0).clamp_(-reach - earlier, reach - earlier)
+    numbers = (keyframe.number for keyframe in keyframes)
+    gains = torch.stack(list(log_gains.values())).tolist()
+    return changes.detach().T, dict(zip(numbers, gains, strict=True))
+
+
+def _coarse(keyframe: Keyframe) -> Keyframe:
+    camera = keyframe.camera
+    if camera.fx < HALVED_FROM_FX:
+        return keyframe
+    half = resampled(keyframe, camera.resized(camera.width // 2, camera.height // 2))
+    return half if keyframe.ids is None else replace(half, ids=keyframe.ids[1::2, 1::2])
 
 
 def _changed(start: Surfels, changes: torch.Tensor, voxel_m: float) -> Surfels:
-    """The surfels after `changes` [13, N], which are in units of RATES."""
+    """The surfels after `changes` [PARAMETERS, N], which are in units of RATES."""
     shift, turn, growth, logit, tint = (part.T for part in changes.split([3, 4, 2, 1, 3]))
     return Surfels(
         means=start.means + RATES["position"] * voxel_m * shift,
@@ -110,11 +129,9 @@ def _changed(start: Surfels, changes: torch.Tensor, voxel_m: float) -> Surfels:
 
 
 def _id_task(
-    anchors: np.ndarray, ids: np.ndarray | None, device: torch.device
+    anchors: Anchors, keyframe: Keyframe, id_weight: float
 ) -> tuple[torch.Tensor | None, torch.Tensor | None]:
-    """The one-hot channels to render and each pixel's channel, if any id is on an anchor."""
-    if ids is not None:
-        channels, target = id_channels(anchors["label"], ids)
-        if channels.size:
-            return to_tensor(channels, device), torch.tensor(target, device=device)
+    """The one-hot channels to render and each pixel's channel, if the keyframe has any id."""
+    if id_weight > 0 and keyframe.ids is not None and keyframe.ids.any():
+        return id_channels(anchors.label, keyframe.ids)
     return None, None

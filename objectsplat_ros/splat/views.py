@@ -1,4 +1,4 @@
-"""A keyframe as tensors, to render into and compare with."""
+"""A keyframe to render into and compare with."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.images import rays_of
 from objectsplat_ros.core.keyframe import Keyframe
-from objectsplat_ros.splat.anchors import camera_from_origin, to_tensor
+from objectsplat_ros.splat.anchors import camera_from_origin
 
 
 @dataclass(frozen=True)
@@ -22,20 +23,15 @@ class View:
     log_gain: float
 
     @staticmethod
-    def of(keyframe: Keyframe, origin: np.ndarray, device: torch.device) -> "View":
-        depth_m = sigma_m = np.zeros(keyframe.usable.shape, np.float32)
-        if keyframe.depth_m is not None and keyframe.sigma_m is not None:
-            depth_m = keyframe.depth_m * keyframe.usable
-            sigma_m = np.where(depth_m > 0, keyframe.sigma_m, 0)
-        # One plane a channel in memory, as the CPU rasterizer's images are.
-        planes = np.ascontiguousarray(keyframe.color.transpose(2, 0, 1))
+    def of(keyframe: Keyframe, origin: np.ndarray) -> "View":
+        """In memory, each channel is a plane, as in the CPU rasterizer's images."""
         return View(
             camera=keyframe.camera,
             camera_from_world=camera_from_origin(keyframe.world_from_camera, origin),
-            rays=to_tensor(keyframe.camera.rays(), device),
-            color=to_tensor(planes, device).permute(1, 2, 0) / 255,
-            usable=torch.tensor(keyframe.usable, device=device),
-            depth_m=to_tensor(depth_m, device),
-            sigma_m=to_tensor(sigma_m, device),
+            rays=rays_of(keyframe.camera, keyframe.device).permute(1, 2, 0),
+            color=keyframe.color.permute(1, 2, 0) / 255,
+            usable=keyframe.usable,
+            depth_m=keyframe.depth_m,
+            sigma_m=keyframe.sigma_m * (keyframe.depth_m > 0),
             log_gain=keyframe.log_gain,
         )

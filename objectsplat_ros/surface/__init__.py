@@ -1,1 +1,1 @@
-"""Fusion, meshes, free space and distances."""
+"""What is derived from the surfels: meshes, clouds and distances."""

@@ -10,9 +10,7 @@ from objectsplat_ros.core.tiles import TILE, as_tiles, group_by_tile
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.map.edits import Edits
 from objectsplat_ros.map.free_space import FreeSpace
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.map.surfel_store import AnchorStore
-from objectsplat_ros.splat.anchors import normals_of
+from objectsplat_ros.map.records import normals_of
 
 MAX_POINTS = 2_000_000
 GROUP = 4  # points are answered in cubes of this many tiles, so only a part of the map is loaded
@@ -39,16 +37,9 @@ def _check_count(count: int) -> None:
 
 
 class Distances:
-    def __init__(
-        self,
-        pages: Pages,
-        anchors: AnchorStore | Edits,
-        free: FreeSpace,
-        voxel_m: float,
-        max_m: float,
-    ) -> None:
-        self._pages, self._anchors, self._free = pages, anchors, free
-        self._voxel_m, self.max_m = voxel_m, max_m
+    def __init__(self, anchors: Edits, free: FreeSpace, max_m: float) -> None:
+        self._anchors, self._free = anchors, free
+        self._voxel_m, self.max_m = anchors.store.voxel_m, max_m
 
     def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distance [N], unit gradient [N, 3] and known [N] at world points [N, 3].
@@ -62,7 +53,7 @@ class Distances:
         distance_m, known = np.zeros(len(points), np.float32), np.zeros(len(points), bool)
         gradient = np.zeros((len(points), 3), np.float32)
         tile_m = TILE * self._voxel_m
-        tiles = np.array(self._anchors.tiles() + self._free.tiles(), np.int64).reshape(-1, 3)
+        tiles = np.array(self._anchors.store.tiles() + self._free.tiles(), np.int64).reshape(-1, 3)
         reach = self.max_m / tile_m + 0.75  # from a tile's centre; surfels stray a little
         mapped = cKDTree(np.unique(tiles, axis=0) + 0.5)
         apart = mapped.query(points / tile_m, p=np.inf, distance_upper_bound=reach)[0]
@@ -72,9 +63,8 @@ class Distances:
             group = points[rows]
             low, high = group.min(axis=0) / tile_m - reach, group.max(axis=0) / tile_m + reach
             around = mapped.data[((mapped.data > low) & (mapped.data < high)).all(axis=1)]
-            anchors = self._anchors.gather(as_tiles(np.floor(around).astype(int)))
+            anchors = self._anchors.records(as_tiles(np.floor(around).astype(int)))
             distance_m[rows], gradient[rows], known[rows] = self._measure(group, anchors)
-            self._pages.trim()
         return distance_m, gradient, known
 
     def _measure(self, points: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,99 +1,185 @@
-"""Surface nets: a vertex in each cell that the zero level crosses, and a quad for each edge."""
+"""Surface nets: a vertex in each cell that the zero level crosses, and a quad for each edge.
 
-import numpy as np
-from numba import njit
+A tile meshes the edges that start in its own voxels. Its neighbour computes the vertices along
+their border from the same values, so the two meet without a crack.
+"""
 
-from objectsplat_ros.map.fusion import COLOR, DISTANCE, WEIGHT
+import math
+from dataclasses import dataclass
+
+import torch
+
+from objectsplat_ros.core.kernels import Array, Kernel, groups, inline, lanes, real, threads
+from objectsplat_ros.core.tiles import TILE
+from objectsplat_ros.core.transfer import indices
+from objectsplat_ros.map.cell_index import CellIndex, row_at
+from objectsplat_ros.splat.anchors import COLOR
+from objectsplat_ros.surface.field import UNKNOWN, distances, pull
 
 INSET = 0.96  # keeps a vertex strictly inside its cell, so that no two coincide
-MIN_DOUBLE_AREA = 1e-4  # in square voxels
+MIN_DOUBLE_AREA = 1e-5  # in square voxels
+RIM = 1.0  # voxels: the surface ends this far from its last surfel
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _crossing(window: np.ndarray, i: int, j: int, k: int, axis: int, max_rise: float) -> float:
-    """The share of the way to the next voxel along an axis at which the sign changes, or -1."""
-    a, b, c = i + (axis == 0), j + (axis == 1), k + (axis == 2)
-    if window[i, j, k, WEIGHT] <= 0 or window[a, b, c, WEIGHT] <= 0:
-        return -1.0
-    here, there = window[i, j, k, DISTANCE], window[a, b, c, DISTANCE]
-    if (here < 0) == (there < 0) or abs(here - there) > max_rise:
+@dataclass(frozen=True)
+class TileMeshes:
+    """Of several tiles, in their order."""
+
+    vertices: torch.Tensor  # [V, 6] voxels from the corner of their tile, then colour
+    tiles: torch.Tensor  # [V] the place of that tile
+    anchors: torch.Tensor  # [V] the row of the nearest; -1 for a vertex beyond the rim
+    triangles: torch.Tensor  # [T, 3] counter-clockwise seen from free space; -1 for none
+
+
+def surface_nets(index: CellIndex, detail: int) -> TileMeshes:
+    """Of the tiles asked, with `detail` cells along a voxel's edge."""
+    field = distances(index, detail)
+    edges = torch.zeros_like(field, dtype=torch.uint8)  # a bit for each axis
+    used = torch.zeros_like(field, dtype=torch.bool)
+    _find_edges(field, detail, edges, used)
+    starts, cells = indices(edges), indices(used)
+
+    vertices, nearest = field.new_empty(len(cells), 6), torch.empty_like(cells)
+    surfels = index.rows, index.around, index.anchors.floats
+    _place_vertices(field, detail, cells, *surfels, vertices, nearest)
+    numbers = torch.empty(field.numel(), dtype=torch.int32, device=field.device)
+    numbers[cells] = torch.arange(len(cells), dtype=torch.int32, device=field.device)
+    triangles = numbers.new_full((len(starts), 3, 2, 3), -1)
+    flat = field.view(-1), edges.view(-1), field.shape[1]
+    _make_triangles(*flat, starts, numbers, vertices, nearest, triangles)
+    triangles = triangles.view(-1, 3)
+    tiles = cells // field[0].numel()
+    return TileMeshes(vertices, tiles, nearest, triangles[indices(triangles[:, 0] >= 0)])
+
+
+@inline
+def _crossing(field: Array, i: int, j: int, k: int, axis: int) -> float:
+    """The share of the way to the next point along an axis at which the sign changes, or -1."""
+    here, there = field[i, j, k], field[i + (axis == 0), j + (axis == 1), k + (axis == 2)]
+    if max(here, there) >= UNKNOWN or (here < 0.0) == (there < 0.0):
         return -1.0
     return here / (here - there)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _place_vertex(
-    window: np.ndarray, i: int, j: int, k: int, max_rise: float, vertex: np.ndarray
+@Kernel
+def _find_edges(fields: Array, detail: int, edges: Array, used: Array) -> None:
+    """Also marks the four cells around each edge, by their lowest corner."""
+    side = TILE * detail
+    for line in groups(len(fields) * side):
+        tile, i = line // side, line % side + detail
+        field = fields[tile]
+        for row in lanes(side):
+            j = row + detail
+            for k in range(detail, side + detail):
+                if field[i, j, k] >= UNKNOWN:
+                    continue
+                for axis in range(3):
+                    if _crossing(field, i, j, k, axis) >= 0.0:
+                        edges[tile, i, j, k] |= 1 << axis
+                        for back in range(8):
+                            if not back >> axis & 1:
+                                used[tile, i - (back & 1), j - (back >> 1 & 1), k - (back >> 2)] = 1
+
+
+@Kernel
+def _place_vertices(
+    fields: Array,
+    detail: int,
+    cells: Array,
+    rows: Array,
+    around: Array,
+    values: Array,
+    vertices: Array,
+    nearest: Array,
 ) -> None:
-    """Position and colour: the mean over the crossings of the twelve edges of a cell."""
-    vertex[:] = 0
-    count = 0
-    for axis, x, y, z in np.ndindex(3, 2, 2, 2):
-        dx, dy, dz = int(axis == 0), int(axis == 1), int(axis == 2)
-        if x * dx + y * dy + z * dz:
-            continue
-        share = _crossing(window, i + x, j + y, k + z, axis, max_rise)
-        if share < 0:
-            continue
-        count += 1
-        vertex[0] += x + share * dx
-        vertex[1] += y + share * dy
-        vertex[2] += z + share * dz
-        for channel in range(3):
-            here = window[i + x, j + y, k + z, COLOR + channel]
-            there = window[i + x + dx, j + y + dy, k + z + dz, COLOR + channel]
-            vertex[3 + channel] += here + share * (there - here)
-    for axis, corner in enumerate((i, j, k)):
-        vertex[axis] = corner + INSET * (vertex[axis] / count - 0.5)
-        vertex[3 + axis] /= count
+    """At the mean of the crossings of a cell's twelve edges, in the colour of the surfels there."""
+    side = fields.shape[1]
+    for n in threads(len(cells)):
+        tile, i = cells[n] // side**3, cells[n] // (side * side) % side
+        j, k = cells[n] // side % side, cells[n] % side
+        x = y = z = count = 0.0
+        for edge in range(24):
+            axis, a, b, c = edge >> 3, edge & 1, edge >> 1 & 1, edge >> 2 & 1
+            share = -1.0 if edge >> axis & 1 else _crossing(fields[tile], i + a, j + b, k + c, axis)
+            if share >= 0.0:
+                x, y = x + (share if axis == 0 else real(a)), y + (share if axis == 1 else real(b))
+                z, count = z + (share if axis == 2 else real(c)), count + 1.0
+        # Within the voxel that holds the cell's lowest corner, so both tiles round alike.
+        x = (real(i % detail + 1) + INSET * (x / count - 0.5)) / real(detail)
+        y = (real(j % detail + 1) + INSET * (y / count - 0.5)) / real(detail)
+        z = (real(k % detail + 1) + INSET * (z / count - 0.5)) / real(detail)
+        x, y = real(round(x * 4096.0)) / 4096.0, real(round(y * 4096.0)) / 4096.0
+        z = real(round(z * 4096.0)) / 4096.0
+        i, j, k = i // detail - 1, j // detail - 1, k // detail - 1
+        out, best, least, weights = vertices[n], -1, RIM * RIM, 1e-12
+        out[0], out[1], out[2], out[3], out[4], out[5] = (
+            real(i) + x,
+            real(j) + y,
+            real(k) + z,
+            0,
+            0,
+            0,
+        )
+        for a in range(int(x) - 1, int(x) + 2):
+            for b in range(int(y) - 1, int(y) + 2):
+                for c in range(int(z) - 1, int(z) + 2):
+                    row = row_at(rows, around, tile, i + a, j + b, k + c)
+                    if row < 0:
+                        continue
+                    point = x - 0.5 - real(a), y - 0.5 - real(b), z - 0.5 - real(c)
+                    weight, _, square = pull(values, row, point[0], point[1], point[2])
+                    weights += weight
+                    for channel in range(3):
+                        out[3 + channel] += weight * values[row, COLOR + channel]
+                    if square < least:
+                        best, least = row, square
+        out[3], out[4], out[5], nearest[n] = (
+            out[3] / weights,
+            out[4] / weights,
+            out[5] / weights,
+            best,
+        )
 
 
-@njit(cache=True, nogil=True)
-def _double_area(vertices: np.ndarray, a: int, b: int, c: int) -> float:
+@inline
+def _double_area(vertices: Array, a: int, b: int, c: int) -> float:
     total = 0.0
-    for x, y in ((0, 1), (1, 2), (2, 0)):
+    for x in range(3):
+        y = (x + 1) % 3
         first = (vertices[b, x] - vertices[a, x]) * (vertices[c, y] - vertices[a, y])
         second = (vertices[b, y] - vertices[a, y]) * (vertices[c, x] - vertices[a, x])
-        total += (first - second) ** 2
-    return np.sqrt(total)
+        total += (first - second) * (first - second)
+    return math.sqrt(total)
 
 
-@njit(cache=True, nogil=True)
-def surface_nets(window: np.ndarray, voxel_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices [V, 6] (voxels from the tile's corner, then colour) and triangles [T, 3].
-
-    A tile meshes the edges that start in its own voxels. Its neighbour computes the vertices
-    along their border from the same values, so the two meet without a crack.
-    """
-    side, max_rise = len(window) - 2, 4 * voxel_m
-    edges = []
-    for x, y, z in np.ndindex(side, side, side):
-        if window[x + 1, y + 1, z + 1, WEIGHT] > 0:
-            for axis in range(3):
-                if _crossing(window, x + 1, y + 1, z + 1, axis, max_rise) >= 0:
-                    edges.append((x + 1, y + 1, z + 1, axis))
-    numbers = np.full((side + 1, side + 1, side + 1), -1, np.int32)
-    vertices = np.empty((min(4 * len(edges), numbers.size), 6))
-    triangles = np.empty((2 * len(edges), 3), np.int32)
-    quad = np.empty(4, np.int64)
-    vertex_count = triangle_count = 0
-    for x, y, z, axis in edges:
-        u, v = (axis + 1) % 3, (axis + 2) % 3
-        for corner, (du, dv) in enumerate(((1, 1), (0, 1), (0, 0), (1, 0))):
-            i = x - du * (u == 0) - dv * (v == 0)
-            j = y - du * (u == 1) - dv * (v == 1)
-            k = z - du * (u == 2) - dv * (v == 2)
-            if numbers[i, j, k] < 0:
-                numbers[i, j, k] = vertex_count
-                _place_vertex(window, i, j, k, max_rise, vertices[vertex_count])
-                vertex_count += 1
-            quad[corner if window[x, y, z, DISTANCE] < 0 else 3 - corner] = numbers[i, j, k]
-        a, b, c, d = quad[0], quad[1], quad[2], quad[3]
-        thinnest = min(_double_area(vertices, a, b, c), _double_area(vertices, a, c, d))
-        if thinnest < min(_double_area(vertices, b, c, d), _double_area(vertices, b, d, a)) / 2:
-            a, b, c, d = b, c, d, a
-        for second, third in ((b, c), (c, d)):
-            if _double_area(vertices, a, second, third) > MIN_DOUBLE_AREA:
-                triangles[triangle_count] = a, second, third
-                triangle_count += 1
-    return vertices[:vertex_count], triangles[:triangle_count]
+@Kernel
+def _make_triangles(
+    field: Array,
+    edges: Array,
+    side: int,
+    starts: Array,
+    numbers: Array,
+    vertices: Array,
+    nearest: Array,
+    triangles: Array,
+) -> None:
+    strides = side * side, side, 1
+    for n in threads(len(starts)):
+        at = starts[n]
+        for axis in range(3):
+            if not edges[at] >> axis & 1:
+                continue
+            u, v = strides[(axis + 1) % 3], strides[(axis + 2) % 3]
+            a, b, c, d = numbers[at - u - v], numbers[at - v], numbers[at], numbers[at - u]
+            if field[at] >= 0.0:
+                b, d = d, b
+            thinnest = min(_double_area(vertices, a, b, c), _double_area(vertices, a, c, d))
+            if 2.0 * thinnest < min(
+                _double_area(vertices, b, c, d), _double_area(vertices, b, d, a)
+            ):
+                a, b, c, d = b, c, d, a
+            for half in range(2):
+                second, out = d if half else b, triangles[n, axis, half]
+                within = min(nearest[a], nearest[second], nearest[c]) >= 0
+                if within and _double_area(vertices, a, second, c) > MIN_DOUBLE_AREA:
+                    out[0], out[1], out[2] = a, c if half else b, d if half else c

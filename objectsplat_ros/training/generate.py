@@ -1,6 +1,5 @@
 """Fills a folder with generated training rooms."""
 
-import importlib.util
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -36,14 +35,6 @@ def converted_furniture(catalogue: Path | None, out: Path) -> Path | None:
     if catalogue:
         convert(packed, catalogue)
     return packed if packed.exists() else None
-
-
-def tracing_device(device: torch.device) -> str:
-    """The path tracer reaches a GPU through numba-cuda, which nothing else needs."""
-    if device.type == "cuda" and not importlib.util.find_spec("numba_cuda"):
-        print("Rendering rooms on the CPU, as numba-cuda is not installed.", flush=True)
-        return "cpu"
-    return device.type
 
 
 def write_generated(

@@ -7,50 +7,52 @@ import numpy as np
 import torch
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.core.keyframe import Keyframe
+from objectsplat_ros.core.keyframe import Keyframe, PosedImage
+from objectsplat_ros.core.transfer import CPU, indices
 from objectsplat_ros.depth.refiner import DepthRefiner
 from objectsplat_ros.depth.stereo import Stereo
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.map.tsdf import Evidence
+from objectsplat_ros.map.layers import Layers
+from objectsplat_ros.map.region import Region
 from objectsplat_ros.quicksplat.gradients import shrunk
 from objectsplat_ros.quicksplat.grid import Grid
-from objectsplat_ros.quicksplat.update import Region
+from objectsplat_ros.quicksplat.loop import with_context
+from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.settings.reconstruction import StereoSettings
 from objectsplat_ros.synthetic.flaws import degrade, perturb
-from objectsplat_ros.training.region_samples import VOXEL_M, RegionSample
+from objectsplat_ros.training.region_samples import VOXEL_M, RegionSample, stored_view, to_records
 from objectsplat_ros.training.rooms import Room
 from objectsplat_ros.training.truth import BAND
 from objectsplat_ros.weights import load_weights
 
 POINT_LIMITS = (1000, 150_000)
 OLDER_VIEWS = 4
+_MAP = MapSettings(voxel_m=VOXEL_M, memory_mb=4096)
 
 
-def true_keyframes(room: Room) -> list[Keyframe]:
-    usable = np.ones(room.depth_m.shape[1:], bool)
-    sigma_m = np.full(usable.shape, 0.005, np.float32)
-    depths = room.depth_m.astype(np.float32)
-    return [
-        Keyframe(number, number, room.camera, color, usable, pose, pose, depth_m, sigma_m, True)
-        for number, (color, pose, depth_m) in enumerate(
-            zip(room.color, room.world_from_camera, depths, strict=True)
-        )
-    ]
-
-
-def flawed(truths: list[Keyframe], rng: np.random.Generator) -> list[Keyframe]:
+def flawed(room: Room, rng: np.random.Generator) -> list[PosedImage]:
     """As a real camera and a real localiser would give them."""
-    poses = np.stack([truth.world_from_camera for truth in truths])
-    colors = degrade(np.stack([truth.color for truth in truths]), poses, rng)
+    colors = degrade(room.color, room.world_from_camera, rng)
+    usable, poses = np.ones(room.depth_m.shape[1:], bool), perturb(room.world_from_camera, rng)
     return [
-        replace(truth, color=color, odom_from_camera=pose, world_from_camera=pose)
-        for truth, color, pose in zip(truths, colors, perturb(poses, rng), strict=True)
+        PosedImage(number, number, room.camera, pose, pose, color, usable)
+        for number, (color, pose) in enumerate(zip(colors, poses, strict=True))
     ]
 
 
-def run_stereo(stereo: Stereo, keyframes: list[Keyframe]) -> list[Keyframe]:
-    done = [new for each in keyframes for new in stereo.add(replace(each, from_sensor=False))]
-    return done + stereo.flush()
+def run_stereo(stereo: Stereo, images: list[PosedImage]) -> list[Keyframe]:
+    return [keyframe for image in images for keyframe in stereo.add(image)] + stereo.flush()
+
+
+def _true_keyframes(room: Room) -> list[Keyframe]:
+    sigma_m = np.full(room.depth_m.shape[1:], 0.005, np.float32)
+    views = zip(room.color, room.world_from_camera, room.depth_m, strict=True)
+    return [replace(stored_view(room.camera, *view, sigma_m), from_sensor=True) for view in views]
+
+
+def _points(batch: list[Keyframe], layers: Layers) -> np.ndarray:
+    """POINT records of what the keyframes see."""
+    region = Region(batch, layers, _MAP.max_range_m)
+    return to_records(with_context(region.points, indices(region.covers(region.points.cell))))
 
 
 def _band(surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,18 +72,21 @@ def write_regions(
     if finished.exists():
         return
     rng = np.random.default_rng([seed, int(path.stem)])
-    truths = true_keyframes(Room.load(path))
+    room = Room.load(path)
+    truths = _true_keyframes(room)
     stereo = Stereo(settings, load_weights(DepthRefiner(), "doubt", weights))
-    keyframes = run_stereo(stereo, flawed(truths, rng))
-    evidence, true_evidence = (Evidence(Pages(1 << 32), VOXEL_M) for _ in range(2))
+    keyframes = run_stereo(stereo, flawed(room, rng))
+    measured, true = Layers(_MAP, CPU), Layers(_MAP, CPU)
     start = 0
     while start < len(keyframes):
         numbers = list(range(len(keyframes)))[start : start + rng.choice([4, 6, 8, 8])]
         for number in numbers:
-            evidence.integrate(keyframes[number])
-            true_evidence.integrate(truths[number])
+            for layers, keyframe in ((measured, keyframes[number]), (true, truths[number])):
+                layers.tsdf.integrate(
+                    replace(keyframe, far_m=min(keyframe.far_m, _MAP.max_range_m))
+                )
         batch = [keyframes[number] for number in numbers]
-        points, surface = (Region(batch, source).points for source in (evidence, true_evidence))
+        points, surface = _points(batch, measured), _points(batch, true)
         if all(POINT_LIMITS[0] < len(part) < POINT_LIMITS[1] for part in (points, surface)):
             chosen = [*numbers, *rng.permutation(start)[:OLDER_VIEWS]]
             views, true_views = ([shrunk(all_[n]) for n in chosen] for all_ in (keyframes, truths))

@@ -12,7 +12,7 @@ from objectsplat_ros.depth.stereo import Stereo
 from objectsplat_ros.device import cpu_has_bfloat16
 from objectsplat_ros.settings.reconstruction import StereoSettings
 from objectsplat_ros.training.fit import Losses, Run, fit, mean_over
-from objectsplat_ros.training.measure import flawed, run_stereo, true_keyframes
+from objectsplat_ros.training.measure import flawed, run_stereo
 from objectsplat_ros.training.rooms import Room, endless_paths, save_arrays
 
 BATCH = 4
@@ -34,11 +34,11 @@ def write_cues(folder: Path, settings: StereoSettings, seed: int, path: Path) ->
         return unchanged, unchanged
 
     room = Room.load(path)
-    keyframes = flawed(true_keyframes(room), np.random.default_rng([seed, int(path.stem), 1]))
-    measured = run_stereo(Stereo(settings, record, ground=False), keyframes)
-    matched = [keyframe for keyframe in measured if np.any(keyframe.depth_m)]
+    images = flawed(room, np.random.default_rng([seed, int(path.stem), 1]))
+    measured = run_stereo(Stereo(settings, record, ground=False), images)
+    matched = [keyframe for keyframe in measured if keyframe.far_m > 0]
     for keyframe, own in zip(matched, cues, strict=True):
-        depth_m, true_m = np.asarray(keyframe.depth_m), room.depth_m[keyframe.number]
+        depth_m, true_m = keyframe.depth_m.numpy(), room.depth_m[keyframe.number]
         blocks = np.log(np.where(true_m > 0, true_m / depth_m, np.nan))
         blocks = np.stack([blocks[row::2, column::2] for row in (0, 1) for column in (0, 1)])
         # On an edge, the mean of four pixels would lie on neither surface.

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 
 from objectsplat_ros.quicksplat.gradients import Gradients
 from objectsplat_ros.quicksplat.grid import rows
+from objectsplat_ros.quicksplat.inputs import RegionInput
 from objectsplat_ros.quicksplat.latent import Voxels
 from objectsplat_ros.quicksplat.networks import (
     GROWING_STEPS,
@@ -21,7 +22,6 @@ from objectsplat_ros.quicksplat.networks import (
     densified,
     plain_latents,
 )
-from objectsplat_ros.quicksplat.region import RegionInput
 from objectsplat_ros.splat.views import View
 from objectsplat_ros.training.fit import Losses, Run, fit
 from objectsplat_ros.training.region_samples import RegionSamples, on_device

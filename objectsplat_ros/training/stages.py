@@ -48,7 +48,7 @@ class Trainer:
 
             write_recorded(bag, self._settings, self._rooms, args.views)
         furniture = generate.converted_furniture(args.furniture, args.out)
-        device = generate.tracing_device(self._device)
+        device = self._device.type
         job = partial(generate.write_generated, self._rooms, args.views, furniture, device)
         generate.in_parallel(job, range(args.seed, args.seed + args.rooms), args.workers, "rooms")
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
+from objectsplat_ros.core.tiles import cell_keys
 from objectsplat_ros.quicksplat import latent
-from objectsplat_ros.quicksplat.grid import Grid, keys_of, rows
+from objectsplat_ros.quicksplat.grid import Grid, rows
 from objectsplat_ros.quicksplat.latent import Voxels
 from objectsplat_ros.quicksplat.networks import Proposal
 from objectsplat_ros.splat import losses
@@ -31,7 +32,7 @@ class Truth:
 
     def gap(self, positions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """For each position: the step to the surface, how far off it counts, and the normal."""
-        found = rows(self.nearest, self.band.find(keys_of(positions.detach().floor().long())))
+        found = rows(self.nearest, self.band.find(cell_keys(positions.detach().floor().long())))
         step, normal = found[:, :3] - positions, found[:, 3:6]
         across = (step * normal).sum(1, keepdim=True) * normal
         along = step - across
@@ -46,7 +47,7 @@ def proposal_losses(proposal: Proposal, truth: Truth, present: Grid | None = Non
     step, distance, normal = truth.gap(cells + 0.5)
     wanted, surface = torch.ones_like(distance, dtype=torch.bool), truth.surface.cells
     if present is not None:
-        home = keys_of((cells + 0.5 + step).floor().long())
+        home = cell_keys((cells + 0.5 + step).floor().long())
         wanted = ~present.has(proposal.grid.keys) & ~present.has(home)
         surface = torch.cat([surface[:1], surface[~present.has(truth.surface.keys)]])
     occupancy = [

@@ -43,13 +43,13 @@ class Fed:
 def test_true_frames_give_a_grid_and_no_word():
     fed = Fed(w.frames())
     assert (len(fed.mapped), fed.said) == (w.COUNT, "")
-    assert (fed.mapper.grid().cells == 0).any()
+    assert (fed.mapper.map.grid().cells == 0).any()
 
 
 def test_with_z_down_there_is_a_surface_but_no_grid_even_after_loading(tmp_path, capsys):
     fed = Fed(w.moved(w.frames(), w.turn(180, 0, 90)))
-    assert len(fed.points) > 1000 and fed.mapper.grid() is None
-    assert "z points down" in fed.mapper.grid_problem()
+    assert len(fed.points) > 1000 and fed.mapper.map.grid() is None
+    assert "z points down" in fed.mapper.map.grid_problem()
     command = ["grid", str(fed.saved(tmp_path)), "--out", str(tmp_path)]
     assert main(command) == 1 and "z points down" in capsys.readouterr().err
 
@@ -75,7 +75,7 @@ def test_a_lasting_jump_takes_the_map_along(frame, off_m):
     fed = Fed(w.moved(w.frames(map_frame=frame), jump, slice(7, None)))
     assert len(fed.mapped) == w.COUNT and "so it is followed" in fed.said
     assert mapping.on_surface(rigid.apply(rigid.invert(jump), fed.points), within_m=0.05) > 0.95
-    assert (fed.mapper.grid().cells == 0).any()
+    assert (fed.mapper.map.grid().cells == 0).any()
 
 
 def test_what_was_mapped_before_a_fault_could_show_is_undone():
@@ -95,7 +95,7 @@ def test_a_resumed_map_is_changed_only_by_what_fits_it(tmp_path, frame):
         for error in (rec.shift(0.6), rec.shift(y=2), rec.shift(yaw=0.5)):
             lost = Fed(w.moved(again, error), file)
             assert not lost.mapped and "A map is resumed" in lost.said
-            assert np.array_equal(lost.mapper.grid().cells, first.mapper.grid().cells)
+            assert np.array_equal(lost.mapper.map.grid().cells, first.mapper.map.grid().cells)
         found = Fed(again, file)
         assert (len(found.mapped), found.said) == (w.COUNT, "")
 

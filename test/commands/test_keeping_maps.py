@@ -25,14 +25,14 @@ def run_map(bag, out, *flags):
 
 
 def keyframes_in(path):
-    return len(Mapper.load(path, mapping.settings()).keyframes.entries)
+    return len(Mapper.load(path, mapping.settings()).map.keyframes.entries)
 
 
 def at_keyframe(monkeypatch, number, happen):
     add_frame = Mapper.add_frame
 
     def add(mapper, *arguments, **options):
-        if mapper.keyframes.next_number == number:
+        if mapper.map.keyframes.next_number == number:
             happen()
         add_frame(mapper, *arguments, **options)
 

@@ -9,7 +9,7 @@ from support import mapping, scenes
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.resample import make_keyframe
+from objectsplat_ros.core.resample import working_image
 from objectsplat_ros.depth.adjustment import adjust
 from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.tracks import Corners, CornerTracker
@@ -20,9 +20,13 @@ POSES = np.array(mapping.slide(10, x=-0.6))
 SETTINGS = Settings()
 
 
-def keyframes():
+def images():
     frames = mapping.frames(POSES, depth=False, camera=CAMERA)
-    return [make_keyframe(f, k, f.map_from_camera, SETTINGS.map) for k, f in enumerate(frames)]
+    return [working_image(f, k, f.map_from_camera, SETTINGS.map) for k, f in enumerate(frames)]
+
+
+def grey(image):
+    return grey_of(image.color.transpose(2, 0, 1).astype(np.float32), image.usable)
 
 
 def pixels_of(points, pose, camera=CAMERA):
@@ -40,9 +44,9 @@ def relative_turns(poses):
 
 
 def test_corners_follow_their_points_through_a_change_of_exposure():
-    tracker, (first, second) = CornerTracker(), keyframes()[:2]
-    before = tracker.track(CAMERA, grey_of(first), first.usable, POSES[0])
-    after = tracker.track(CAMERA, 0.6 * grey_of(second) - 30, second.usable, POSES[1])
+    tracker, (first, second) = CornerTracker(), images()[:2]
+    before = tracker.track(CAMERA, grey(first), first.usable, POSES[0])
+    after = tracker.track(CAMERA, 0.6 * grey(second) - 30, second.usable, POSES[1])
     _, old, new = np.intersect1d(before.ids, after.ids, return_indices=True)
     column, row = before.pixels[old].astype(int).T
     local = CAMERA.rays() * scenes.render(mapping.SCENE, CAMERA, POSES[0])[1][..., None]

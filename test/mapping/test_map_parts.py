@@ -1,24 +1,24 @@
-"""Keyframes, tiles, the volume and its mesh, on shapes with known answers."""
+"""Keyframes, tiles and the distance field, on shapes with known answers."""
 
-from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from support.mapping import frames, motion, slide
 from support.scenes import CAMERA, look_at
 
 from objectsplat_ros.core import rigid
-from objectsplat_ros.core.resample import make_keyframe, resize_depth
+from objectsplat_ros.core.keyframe import GroundMarks, from_sensor
+from objectsplat_ros.core.points import positions_of
+from objectsplat_ros.core.resample import resize_depth, working_image
 from objectsplat_ros.core.selection import KeyframeSelector
-from objectsplat_ros.core.tiles import as_tiles, tiles_in_view
+from objectsplat_ros.core.tiles import as_tiles, cell_keys, tiles_in_view
+from objectsplat_ros.core.transfer import CPU
 from objectsplat_ros.map import keyframe_codec
-from objectsplat_ros.map.fusion import CHANNELS, DISTANCE, WEIGHT
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.map.surfel_store import AnchorStore
-from objectsplat_ros.map.tsdf import Evidence
+from objectsplat_ros.map.memory import Memory
+from objectsplat_ros.map.tsdf import Tsdf
 from objectsplat_ros.settings.mapping import MapSettings
-from objectsplat_ros.splat.records import ANCHOR, cell_keys
-from objectsplat_ros.surface.meshing import surface_nets
 
 
 @pytest.mark.parametrize(
@@ -46,15 +46,25 @@ def test_resized_depth_blends_no_edge_and_fills_only_small_holes():
     assert small[:24].all() and not small[28:36, 10:18].any()
 
 
-def test_stored_keyframes_keep_their_depth_and_ids():
-    keyframe = make_keyframe(frames(slide(1))[0], 0, np.eye(4), MapSettings())
-    keyframe.depth_m[:9], keyframe.usable[:, :5] = 0, False
-    ids = np.random.default_rng(0).integers(0, 2**32, keyframe.usable.shape, np.uint32)
-    back = keyframe_codec.decode(keyframe_codec.encode(keyframe) | keyframe_codec.encode_ids(ids))
-    assert np.allclose(back["depth_m"], keyframe.depth_m, rtol=1e-4, atol=0)
-    assert np.allclose(back["sigma_m"], keyframe.sigma_m, rtol=0.03)
-    assert np.array_equal(back["ids"], ids) and np.array_equal(back["usable"], keyframe.usable)
-    assert np.abs(back["color"] - keyframe.color.astype(int)).mean() < 3
+def keyframe_at(pose, world_from_camera):
+    settings = MapSettings()
+    image = working_image(frames([pose])[0], 0, world_from_camera, settings)
+    return from_sensor(image, settings.depth_noise_m, CPU)
+
+
+def test_stored_keyframes_keep_their_depth_marks_and_ids():
+    keyframe, rng = keyframe_at(slide(1)[0], np.eye(4)), np.random.default_rng(0)
+    keyframe.depth_m[:9], keyframe.depth_m[:, :5], keyframe.usable[:, :5] = 0, 0, False
+    ids = rng.integers(0, 2**32, keyframe.usable.shape, np.uint32)
+    marks = GroundMarks(*torch.from_numpy(rng.random((3, *ids.shape)) < 0.5), rng.random(3))
+    back = keyframe_codec.decode(
+        keyframe_codec.encode(replace(keyframe, ids=ids, ground=marks)), CPU
+    )
+    assert torch.allclose(back["depth_m"], keyframe.depth_m, rtol=1e-4, atol=0)
+    assert torch.allclose(back["sigma_m"], keyframe.sigma_m, rtol=0.03)
+    assert np.array_equal(back["ids"], ids) and torch.equal(back["usable"], keyframe.usable)
+    assert (back["color"] - keyframe.color.float()).abs().mean() < 3
+    assert all(map(np.array_equal, vars(back["ground"]).values(), vars(marks).values()))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -66,63 +76,14 @@ def test_tiles_in_view_miss_nothing(seed):
     assert set(touched) <= set(tiles_in_view(CAMERA, pose, 6, 0.7))
 
 
-def test_the_anchor_store_acts_as_a_dictionary_of_cells():
-    rng, store, model = np.random.default_rng(0), AnchorStore(Pages(1 << 30), 0.04), {}
-    changed = store.watch()
-    for step in range(1, 30):
-        cells = np.unique(rng.integers(-3, 3, (40, 3)), axis=0) * 11
-        anchors = np.zeros(len(cells), ANCHOR)
-        anchors["cell"], anchors["label"] = cells, step
-        changed.clear()
-        store.update(anchors[10:])
-        store.remove(cells[:10])
-        assert changed >= set(as_tiles(cells[10:] // 32))
-        model |= dict.fromkeys(as_tiles(cells), step)
-        model = {cell: label for cell, label in model.items() if cell not in as_tiles(cells[:10])}
-    stored = store.gather(store.tiles())
-    assert dict(zip(as_tiles(stored["cell"]), stored["label"], strict=True)) == model
-    changed.clear()
-    stored["vote_weights"] += 1
-    store.update(stored)
-    assert not changed
-
-
-def test_evidence_points_are_one_layer_on_the_surface_with_its_normal():
-    evidence = Evidence(Pages(1 << 30), 0.04)
-    pose = look_at((0.9, 0, 1.7), (2, 0.3, 1.7))
+def test_the_fields_points_are_one_layer_on_the_surface_with_its_normal():
+    tsdf, pose = Tsdf(Memory(CPU, 1 << 30), 0.04), look_at((0.9, 0, 1.7), (2, 0.3, 1.7))
     world_from_room = rigid.from_parts((0, 0, 0), (0.2, 0.1, 0.3, 1))
-    evidence.integrate(make_keyframe(frames([pose])[0], 0, world_from_room @ pose, MapSettings()))
-    points = evidence.points()
-    normal = -world_from_room[:3, 0]
-    assert np.quantile(np.abs(points["position"] @ normal + 2.01), 0.95) < 0.003
-    assert np.quantile(points["normal"] @ normal, 0.1) > 0.99
-    assert np.array_equal(points["position"] // 0.04, points["cell"])
-    columns = cell_keys(points["cell"] * (0, 1, 1))
+    tsdf.integrate(keyframe_at(pose, world_from_room @ pose))
+    points, normal = tsdf.points(tsdf.tiles()), -world_from_room[:3, 0]
+    positions = positions_of(points.cell, points.offset, 0.04, np.zeros(3)).numpy()
+    assert np.quantile(np.abs(positions @ normal + 2.01), 0.95) < 0.003
+    assert np.quantile(points.normal.numpy() @ normal, 0.1) > 0.99
+    assert np.array_equal(positions // 0.04, points.cell)
+    columns = cell_keys(points.cell.numpy() * (0, 1, 1))
     assert len(np.unique(columns)) > 0.97 * len(points) > 500
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_ball_across_eight_tiles_is_closed_and_faces_outwards(seed):
-    centre = 16 + np.random.default_rng(seed).uniform(-2, 2, 3) * (seed > 0)
-    radius, corners = 9.5, []
-    for tile in np.ndindex(2, 2, 2):
-        voxels = np.moveaxis(np.indices((18,) * 3), 0, -1) - 0.5 + 16 * np.array(tile)
-        window = np.zeros((18, 18, 18, CHANNELS), np.float32)
-        window[..., WEIGHT] = 1
-        window[..., DISTANCE] = np.linalg.norm(voxels - centre, axis=-1) - radius
-        vertices, triangles = surface_nets(window, 1.0)
-        corners.append((vertices[:, :3] + 16 * np.array(tile))[triangles] - centre)
-    a, b, c = np.concatenate(corners).round(6).transpose(1, 0, 2)
-    assert np.abs(np.linalg.norm(a, axis=1) - radius).max() < 0.1
-    assert (np.sum(np.cross(b - a, c - a) * a, axis=1) > 1e-4).all()
-    starts, ends = (map(tuple, np.concatenate(part)) for part in ([a, b, c], [b, c, a]))
-    edges = Counter(zip(starts, ends, strict=True))
-    assert all(count == edges[end, start] == 1 for (start, end), count in edges.items())
-
-
-def test_noise_gives_no_degenerate_face():
-    window = np.random.default_rng(0).integers(-1, 2, (18, 18, 18, CHANNELS)).astype(np.float32)
-    window[..., WEIGHT] += 1
-    vertices, triangles = surface_nets(window, 1.0)
-    a, b, c = vertices[:, :3][triangles].transpose(1, 0, 2)
-    assert len(a) > 1000 and np.linalg.norm(np.cross(b - a, c - a), axis=1).min() > 1e-5

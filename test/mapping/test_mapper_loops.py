@@ -23,6 +23,7 @@ from objectsplat_ros.core import rigid
 from objectsplat_ros.core.frames import Route
 from objectsplat_ros.core.poses import along_route, gap_m, spread
 from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.subscriber import Subscriber
 
 POSES = circuit(48, laps=1.2)
 FRAMES = frames(POSES)
@@ -56,18 +57,19 @@ def assert_each_box_has_one_id(mapper):
         labels = cloud["label"][mapping.in_box(cloud["position"], box)]
         assert np.mean(labels == mapping.id_of(mapper, box)) > 0.9
     assert len({0, *(mapping.id_of(mapper, box) for box in SCENE.boxes)}) == 3
-    assert sum(found.kind == "object" for found in mapper.objects()) == 2
+    assert sum(found.kind == "object" for found in mapper.map.objects()) == 2
 
 
 def test_a_jump_is_spread_back_along_the_route():
     mapper = feed(drifting(Mapper(mapping.settings()), range(6)), [])
     ids = [mapping.id_of(mapper, box) for box in SCENE.boxes]
     drifting(mapper, range(6, CLOSES)).flush()
-    held = mapper.snapshot().chunks
+    reader = Subscriber()
+    held = reader.snapshot(mapper.map).chunks
     assert on_surface(whole(mapper).cloud["position"], within_m=0.05) < 0.8
 
     drifting(mapper, range(CLOSES, len(FRAMES))).flush()
-    held |= mapper.snapshot().chunks
+    held |= reader.snapshot(mapper.map).chunks
     assert on_surface(np.vstack([c.mesh.vertices for c in held.values()]), within_m=0.05) > 0.98
     assert_one_of_everything(mapper, 0.05)
     assert_each_box_has_one_id(mapper)
@@ -122,7 +124,7 @@ def test_small_corrections_are_followed_without_closing_a_loop():
     for index in range(400):
         error = motion(0.001 * index)
         moved = replace(misplaced(frame, error, rigid.invert(error)), stamp_ns=index)
-        keyframe = mapper.placement.admit(moved)
+        keyframe = mapper.map.placement.admit(moved)
     assert mapper.stats()["loop_closures"] == 0
     assert np.linalg.norm(keyframe.world_from_camera[:3, 3]) < 0.05
 

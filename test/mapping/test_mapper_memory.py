@@ -19,14 +19,14 @@ def test_a_long_corridor_under_a_small_budget_loses_nothing(tmp_path):
     tight = Mapper(mapping.settings(map__memory_mb=2, map__page_folder=str(tmp_path)))
     for frame in some:
         tight.add_frame(frame)
-        assert tight.pages.resident_bytes <= 2 << 20
+        assert tight.map.layers.memory.resident_bytes <= 2 << 20
     roomy = mapped(some)
-    assert tight.pages.disk_bytes > 0 == roomy.pages.disk_bytes
+    assert tight.map.layers.memory.pages.disk_bytes > 0 == roomy.map.layers.memory.pages.disk_bytes
     assert not list(tmp_path.iterdir())
 
     tight.save(tmp_path / "map.osplat")
     loaded = Mapper.load(tmp_path / "map.osplat", tight.settings)
-    assert loaded.pages.resident_bytes <= 2 << 20
+    assert loaded.map.layers.memory.resident_bytes <= 2 << 20
     expected = whole(roomy)
     for chunk in (whole(tight), whole(loaded)):
         assert np.array_equal(chunk.cloud, expected.cloud)

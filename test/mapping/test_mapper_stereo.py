@@ -49,12 +49,12 @@ def test_without_parallax_it_waits_for_motion_and_invents_nothing(case):
     mapper = mapped(images([look_at((0, 0, 1), (np.cos(a), np.sin(a), 0.8)) for a in yaws]))
     mapper.finish()
     assert mapper.waiting_for_motion
-    assert not mapper.snapshot(everything=True).chunks and mapper.grid() is None
+    assert not mapper.map.snapshot().chunks and mapper.map.grid() is None
 
 
 def test_black_frames_give_no_surface_and_no_free_space():
     mapper = mapped([replace(frame, color=frame.color * 0) for frame in images(POSES[:8])])
-    assert not mapper.snapshot(everything=True).chunks
+    assert not mapper.map.snapshot().chunks
     assert not mapper.distances(np.array([[x, 0, 1] for x in (-0.2, 0.2, 1.0)]))[2].any()
     assert mapper.waiting_for_motion
 
@@ -79,7 +79,7 @@ def test_a_blank_wall_has_no_free_space_behind_it():
     behind = np.mgrid[2.1:3:0.1, -1.2:1.2:0.1, 0.2:1.8:0.1].reshape(3, -1).T
     distance_m, _, known = mapper.distances(behind)
     assert not (known & (distance_m > 0)).any()
-    grid = mapper.grid()
+    grid = mapper.map.grid()
     assert all(cell_at(grid, x, y) != 0 for x, y, _ in behind[::16])
 
 

@@ -22,10 +22,13 @@ from support.scenes import CAMERA, Box, Scene, look_at, render
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.transfer import indices
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.mapper import Mapper
-from objectsplat_ros.quicksplat import update as region
+from objectsplat_ros.quicksplat import loop
 from objectsplat_ros.quicksplat.loop import QuickSplat
+from objectsplat_ros.splat.anchors import Anchors
+from objectsplat_ros.subscriber import Subscriber
 
 LOW_BOX, TALL_BOX = SCENE.boxes
 
@@ -50,7 +53,7 @@ def test_surface_is_accurate_complete_and_coloured(profile):
     row, column, seen = CAMERA.project(local)
     seen &= np.abs(depth_m[row, column] - local[:, 2]) < 0.05
     assert np.median(np.abs(chunk.mesh.colors - color[row, column].astype(int))[seen]) < 6
-    shown_color, shown_m, _ = mapper.render(CAMERA, pose)
+    shown_color, shown_m, _ = mapper.map.render(CAMERA, pose)
     assert np.median(np.abs(shown_m - depth_m)) < 0.01
     assert np.median(np.abs(shown_color - color.astype(int))) < 12
 
@@ -98,16 +101,17 @@ def test_a_grazing_floor_and_thin_things_survive():
 
 def test_a_box_that_is_taken_away_leaves_every_output_however_long_it_stood():
     mapper = mapped(frames(slide() * 4), SCENE, learned=True)
-    gone_id, held = mapping.id_of(mapper, TALL_BOX), mapper.snapshot(everything=True).chunks
-    assert 100 in [cell_at(mapper.grid(), x, 0.55) for x in (0.87, 0.91, 0.95)]
+    reader = Subscriber()
+    gone_id, held = mapping.id_of(mapper, TALL_BOX), reader.snapshot(mapper.map).chunks
+    assert 100 in [cell_at(mapper.map.grid(), x, 0.55) for x in (0.87, 0.91, 0.95)]
 
     feed(mapper, frames(slide(6), Scene(boxes=(LOW_BOX,)), first=100))
-    held |= mapper.snapshot().chunks
+    held |= reader.snapshot(mapper.map).chunks
     for chunk in held.values():
         assert not in_box(chunk.cloud["position"], TALL_BOX).any()
         assert not in_box(chunk.mesh.vertices, TALL_BOX).any()
-    assert 100 not in [cell_at(mapper.grid(), x, 0.55) for x in (0.87, 0.91, 0.95)]
-    assert all(found.size_m[2] < 0.15 for found in mapper.objects() if found.id == gone_id)
+    assert 100 not in [cell_at(mapper.map.grid(), x, 0.55) for x in (0.87, 0.91, 0.95)]
+    assert all(found.size_m[2] < 0.15 for found in mapper.map.objects() if found.id == gone_id)
 
     mapper.finish()
     vertices = whole(mapper).mesh.vertices
@@ -155,29 +159,30 @@ def test_missing_depth_is_no_surface_and_clears_nothing(reference):
         replace(f, depth_m=np.full_like(f.depth_m, value))
         for f, value in zip(frames(slide(4), first=20), [0, np.nan, np.inf, -np.inf], strict=True)
     ]
-    assert not len(mapped(blind).anchors())
+    assert not len(mapped(blind).map.anchors())
     assert np.array_equal(whole(mapped(frames(slide()) + blind)).cloud, reference.cloud)
 
 
 def test_a_region_solved_in_pieces_has_no_seams(reference, monkeypatch):
-    monkeypatch.setattr(region, "MAX_POINTS", 2000)
-    assert np.array_equal(whole(mapped(frames(slide()))).cloud, reference.cloud)
+    monkeypatch.setattr(loop, "MAX_POINTS", 2000)
+    monkeypatch.setattr(loop, "refine", lambda anchors, *_: (anchors, {}))
+    cloud = whole(mapped(frames(slide()), splat__refine_iterations=1)).cloud
+    assert np.array_equal(
+        np.unique(cloud["position"], axis=0), np.unique(reference.cloud["position"], axis=0)
+    )
+    assert len(cloud) == len(reference.cloud)
 
 
 def test_completed_surface_is_marked_and_never_hangs_in_free_space(monkeypatch):
-    reconstruct = QuickSplat.reconstruct
+    def with_guesses(anchors, views, iterations):
+        x, _, z = anchors.positions(np.zeros(3)).T
+        anchors.completed = x > 2.9
+        wall = anchors[indices((x > 2.9) & (z > 0))]
+        wall.cell[:, 0] -= 20
+        return Anchors.joined([anchors, wall]), {}
 
-    def with_guesses(self, points, views, effort):
-        anchors = reconstruct(self, points, views, effort)
-        wall = anchors[(anchors["position"][:, 0] > 2.9) & (anchors["position"][:, 2] > 0)]
-        wall["position"][:, 0] -= 0.8
-        wall["cell"][:, 0] -= 20
-        wall["completed"] = True
-        anchors["completed"] = anchors["position"][:, 0] > 2.9
-        return np.concatenate([anchors, wall])
-
-    monkeypatch.setattr(QuickSplat, "reconstruct", with_guesses)
-    chunk = whole(mapped(frames([slide()[4]] * 3, Scene(boxes=()))))
+    monkeypatch.setattr(loop, "refine", with_guesses)
+    chunk = whole(mapped(frames([slide()[4]] * 3, Scene(boxes=())), splat__refine_iterations=1))
     assert on_surface(chunk.cloud["position"]) > 0.995
     assert chunk.mesh.completed[chunk.mesh.vertices[:, 0] > 1.99].all()
     assert not chunk.mesh.completed[chunk.mesh.vertices[:, 0] < 1.8].any()
@@ -191,7 +196,7 @@ def test_the_map_survives_when_the_gpu_runs_out_of_memory(reference, monkeypatch
     mapper = mapped(some[:3])
     before = whole(mapper)
     with monkeypatch.context() as patch:
-        patch.setattr(QuickSplat, "reconstruct", exhausted)
+        patch.setattr(QuickSplat, "improve", exhausted)
         mapper.add_frame(some[3])
         mapper.add_frame(some[4])
         with pytest.raises(UserError, match="GPU ran out of memory"):

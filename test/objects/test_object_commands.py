@@ -20,7 +20,7 @@ def result(tmp_path_factory):
     for frame in frames(slide(4)):
         ids = scenes.true_ids(SCENE, frame.camera, frame.map_from_camera).astype(np.int32)
         feed(mapper, [frame]).add_masks(Masks(frame.stamp_ns, ids, {7: "red crate", 8: "../x"}))
-    write_results(folder, mapper, {"map_frame": "map", "warnings": [], "device": "cpu"})
+    write_results(folder, mapper.map, {"map_frame": "map", "warnings": [], "device": "cpu"})
     return folder
 
 
@@ -87,7 +87,7 @@ def test_edits_reach_every_file_and_outlast_more_mapping(result, tmp_path, capsy
     mapper = feed(
         Mapper.load(tmp_path / "map.osplat", settings()), frames(slide(3), first=9), SCENE
     )
-    assert [found.id for found in mapper.objects() if found.kind == "object"] == [other]
+    assert [found.id for found in mapper.map.objects() if found.kind == "object"] == [other]
 
 
 @pytest.mark.parametrize(

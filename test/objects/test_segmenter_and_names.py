@@ -40,7 +40,7 @@ def test_sam_finds_the_boxes_and_embeds_what_the_map_asks_for(segmenter):
     masks = segmenter.segment(request := mapper.mask_request())
     mapper.add_masks(masks)
     truth = scenes.true_ids(SCENE, camera, slide(3)[1])
-    ids = mapper.render(camera, slide(3)[1])[2]
+    ids = mapper.map.render(camera, slide(3)[1])[2]
     assert (instance_ious(ids, truth * np.isin(truth, (2, 5, 7, 8)))[0] > 0.8).all()
 
     masks = segmenter.segment(MaskRequest(5, request.color, truth, (8,), (0.0, 0.2, 0.6, 0.8)))

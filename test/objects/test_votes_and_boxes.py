@@ -1,25 +1,33 @@
 import numpy as np
 import pytest
+import torch
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
+from support import parts
 
+from objectsplat_ros.core.tiles import tiles_around
+from objectsplat_ros.core.transfer import CPU
 from objectsplat_ros.evaluation.image_metrics import instance_ious, mean_ious, psnr
+from objectsplat_ros.map.cell_index import CellIndex, TileIndex
 from objectsplat_ros.objectgs import groups, shapes, voting
 from objectsplat_ros.objectgs.colors import id_colors
-from objectsplat_ros.splat.records import ANCHOR
 
 VOXEL_M = 0.04
 
 
 def anchors_at(positions, label=0):
-    anchors = np.zeros(len(positions), ANCHOR)
-    anchors["position"], anchors["cell"] = positions, np.floor(positions / VOXEL_M)
-    anchors["rotation"][:, 0] = 1
+    anchors = parts.seeds(positions)
     if label:
         vote(anchors, label, 3.0)
-        anchors["label"] = label
+        anchors.label = label
     return anchors
+
+
+def heirs_of(old, positions):
+    new, tiles = anchors_at(positions), tiles_around([(0, 0, 0)])
+    voting.inherit(new, old, *CellIndex(old, tiles, TileIndex(tiles, CPU)).nearest(new))
+    return new
 
 
 def sheet(side=40):
@@ -28,17 +36,18 @@ def sheet(side=40):
 
 def vote(anchors, object_id, weight):
     count = len(anchors)
-    voting.cast(anchors, np.arange(count), np.full(count, object_id), np.full(count, weight))
+    voting.cast(anchors, torch.full((count,), object_id), torch.full((count,), weight))
 
 
 def test_majority_takes_the_commonest_id_and_probability_draws_repeatably():
     anchors = anchors_at(sheet(), 70_000)
     vote(anchors, 5, 1.0)
-    everyone = anchors["vote_ids"] > 0
+    everyone = anchors.vote_ids > 0
     assert (voting.elect(anchors, everyone, "majority") == 70_000).all()
     drawn = voting.elect(anchors, everyone, "probability")
-    assert np.mean(drawn == 5) == pytest.approx(0.25, abs=0.04)
-    assert (voting.elect(anchors[::-1], everyone, "probability") == drawn[::-1]).all()
+    assert np.mean(drawn.numpy() == 5) == pytest.approx(0.25, abs=0.04)
+    backwards = anchors[torch.arange(len(anchors)).flip(0)]
+    assert (voting.elect(backwards, everyone, "probability") == drawn.flip(0)).all()
 
 
 def test_many_stray_votes_do_not_unseat_a_label_but_a_lasting_change_does():
@@ -46,20 +55,20 @@ def test_many_stray_votes_do_not_unseat_a_label_but_a_lasting_change_does():
     for stray in range(2, 200):
         vote(anchors, 1, 1.0)
         vote(anchors, stray, 1.0)
-    assert (voting.elect(anchors, anchors["vote_ids"] > 0, "majority") == 1).all()
+    assert (voting.elect(anchors, anchors.vote_ids > 0, "majority") == 1).all()
     for _ in range(30):
         vote(anchors, 500, 1.0)
-    assert (voting.elect(anchors, anchors["vote_ids"] > 0, "majority") == 500).all()
+    assert (voting.elect(anchors, anchors.vote_ids > 0, "majority") == 500).all()
 
 
 def test_a_surface_that_moves_keeps_its_votes_and_growth_does_not_creep():
     old = anchors_at(sheet(10), 9)
-    moved = voting.inherit(anchors_at(sheet(10) + np.array([0, 0, 0.08])), old, VOXEL_M)
-    assert (moved["vote_weights"] == old["vote_weights"]).all()
+    moved = heirs_of(old, sheet(10) + np.array([0, 0, 0.08]))
+    assert (moved.vote_weights == old.vote_weights).all()
     for _ in range(5):
-        old = voting.inherit(anchors_at(sheet(30)), old, VOXEL_M)
+        old = heirs_of(old, sheet(30))
     assert voting.is_firm(old).sum() == 100
-    assert 100 < np.count_nonzero(old["label"]) <= 13 * 13
+    assert 100 < np.count_nonzero(old.label) <= 13 * 13
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -72,7 +81,7 @@ def test_a_box_fits_two_visible_sides_at_any_yaw_despite_outliers(seed):
     spill = rng.normal(3, 0.05, (60, 3))
     anchors = anchors_at(turn.apply(np.vstack([points * size_m, spill])) + centre, 4)
 
-    pieces = shapes.without_outliers(shapes.pieces_of(anchors, VOXEL_M), VOXEL_M)
+    pieces = shapes.without_outliers(shapes.pieces_of(parts.records_of(anchors), VOXEL_M), VOXEL_M)
     world_from_box, found_m = shapes.upright_box(pieces, VOXEL_M)
     assert found_m == pytest.approx(size_m, abs=0.05)
     assert world_from_box[:3, 3] == pytest.approx(centre, abs=0.02)

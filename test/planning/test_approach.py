@@ -13,7 +13,7 @@ from support.scenes import Box
 
 from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
-from objectsplat_ros.planning.approach import approach
+from objectsplat_ros.goals.approach import approach
 from objectsplat_ros.planning.reach import Reach, is_free
 
 # Two rooms, parted along x = 0 by a wall with a door at its far end.

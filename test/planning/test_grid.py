@@ -13,6 +13,7 @@ from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.planning import cells as rule
 from objectsplat_ros.results.occupancy_files import write_grid
+from objectsplat_ros.splat.anchors import Anchors
 
 ON_BOX, BEHIND_BOX, OPEN_FLOOR, BEHIND_WALL = (1.1, -0.5), (1.6, -0.55), (0.6, 0), (2.2, 0)
 
@@ -25,9 +26,9 @@ def test_occupied_free_and_unknown_differ_over_a_floor_at_any_height():
 
 def test_only_the_band_blocks_and_completed_surface_blocks_without_clearing():
     world = World(keyframe(EMPTY), band_high_m=1.0)
-    guessed = np.concatenate([level_patch(0.4, -0.1, 0.5, 0.2), level_patch(3, 0, 0.01)])
-    guessed["completed"] = True
-    world.anchors.update(np.concatenate([guessed, level_patch(1, -0.1, 1.1, 0.2)]))
+    guessed = Anchors.joined([level_patch(0.4, -0.1, 0.5, 0.2), level_patch(3, 0, 0.01)])
+    guessed.completed = 1
+    world.put(Anchors.joined([guessed, level_patch(1, -0.1, 1.1, 0.2)]))
     assert world.cells(OPEN_FLOOR, (1.1, 0), (3.4, 0.4)) == [100, 0, -1]
     assert not world.distances([(3.4, 0.4, 0.02), (3.4, 0.4, 0.5)])[2].any()
 
@@ -46,12 +47,13 @@ def test_a_box_that_has_gone_clears_once_seen_through_and_a_new_one_blocks():
 
 def test_dropped_tiles_are_unknown_until_rebuilt_and_a_paged_map_reopens_the_same(tmp_path):
     views = [keyframe(FURNISHED, y) for y in (0, 0.3)]
-    world = World(*views, budget_bytes=50_000, folder=str(tmp_path))
-    whole, tiles = world.grid().cells, {tile for tile in world.planning.tiles() if tile[0] == 1}
-    world.planning.drop(tiles)
+    world = World(*views, memory_mb=0, folder=str(tmp_path))
+    whole, tiles = world.grid().cells, {tile for tile in world.layers.free.tiles() if tile[0] == 1}
+    for layer in (world.layers.free, world.layers.hits):
+        layer.drop(tiles)
     assert world.cells(OPEN_FLOOR) == [-1]
-    for view in views:
-        world.planning.integrate(view, only=tiles)
+    for number, view in enumerate(views):
+        world.layers.integrate(replace(view, number=number), only=tiles)
     assert np.array_equal(world.grid().cells, whole)
     world.reopen()
     assert np.array_equal(world.grid().cells, whole)
@@ -62,7 +64,7 @@ def test_the_extent_changes_rarely_as_the_map_grows_by_a_cell():
     assert world.grid() is world.grid()
     places = [(-1.5 - step * VOXEL_M, 0.02) for step in range(400)]
     for x, y in places:
-        world.anchors.update(level_patch(x - 0.01, y - 0.01, 0.5, VOXEL_M))
+        world.put(level_patch(x - 0.01, y - 0.01, 0.5, VOXEL_M))
         layouts.append((world.grid().cells.shape, *world.grid().origin))
     assert len(set(layouts)) == 3
     assert set(world.cells(*places)) == {100}
@@ -72,7 +74,7 @@ def test_a_measured_shelf_blocks_before_it_has_surfels():
     shelf = scenes.Box((0.3, -0.2, 0.6), (0.7, 0.2, 0.62), 7)
     world = World(keyframe(EMPTY))
     for _ in range(2):
-        world.planning.integrate(keyframe(replace(EMPTY, boxes=(shelf,))))
+        world.layers.integrate(keyframe(replace(EMPTY, boxes=(shelf,))))
     assert world.cells(OPEN_FLOOR, (0.5, 0.5)) == [100, 0]
 
 
@@ -86,7 +88,7 @@ def test_a_board_put_into_cleared_space_blocks_wherever_it_lies_in_its_voxels(to
 
 def test_a_grid_too_large_for_nav2_is_refused():
     world = World(keyframe(EMPTY))
-    world.anchors.update(level_patch(2000, 0, 0.5))
+    world.put(level_patch(2000, 0, 0.5))
     with pytest.raises(UserError, match="voxel_m"):
         world.grid()
 
@@ -110,7 +112,7 @@ def test_a_table_is_not_the_floor_once_anything_is_seen_beneath_it():
     wall = replace(scene, room=replace(scene.room, low=(-2.01, -1.51, -5)))
     world.see(*(keyframe(wall) for _ in range(2)))
     assert (world.grid().cells == -1).all()
-    assert "No floor" in world.planning.occupancy.problem
+    assert "No floor" in world.occupancy.problem
 
 
 def test_a_given_floor_height_is_used_and_frees_no_ground_that_was_not_seen():

@@ -32,7 +32,7 @@ def original(tmp_path_factory):
         ids = scenes.true_ids(SCENE, frame.camera, frame.map_from_camera).astype(np.int32)
         feed(mapper, [frame]).add_masks(Masks(frame.stamp_ns, ids, {7: "crate", 8: "shelf"}))
     report = {"map_frame": "map", "warnings": [], "settings": flatten(mapper.settings)}
-    write_results(folder, mapper, report)
+    write_results(folder, mapper.map, report)
     return folder
 
 

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from support import mapping
+from support import mapping, parts
 from support.mapping import covered, feed, frames, on_surface, slide, whole
 
 from objectsplat_ros.core import rigid
-from objectsplat_ros.core.resample import make_keyframe
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.map.tsdf import Evidence
+from objectsplat_ros.core.transfer import CPU
+from objectsplat_ros.map.layers import Layers
+from objectsplat_ros.map.region import Region
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.quicksplat.loop import QuickSplat
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.settings.reconstruction import SplatSettings
+from objectsplat_ros.splat.anchors import seed
 
 
 def mapped(some_frames):
@@ -24,18 +24,20 @@ def mapped(some_frames):
 
 @pytest.mark.parametrize("steps", [0, 5])
 def test_a_hole_in_a_wall_is_completed_and_marked(steps):
-    centre, evidence, views = np.array([2.01, 0.0, 1.3]), Evidence(Pages(1 << 30), 0.04), []
+    centre, layers, views = np.array([2.01, 0.0, 1.3]), Layers(MapSettings(), CPU), []
     for frame in frames(slide(8)):
-        view = make_keyframe(frame, 0, frame.map_from_camera, MapSettings())
-        seen = rigid.apply(frame.map_from_camera, view.camera.rays() * view.depth_m[..., None])
-        view.sigma_m = np.where(np.abs(seen - centre).max(2) < 0.18, 0.5, 0.02).astype(np.float32)
-        views.append(replace(view, from_sensor=False))
-        evidence.integrate(views[-1])
-    points = evidence.points()
-    assert np.abs(points["position"] - centre).max(1).min() > 0.12
+        camera, pose = frame.camera, frame.map_from_camera
+        seen = rigid.apply(pose, camera.rays() * frame.depth_m[..., None])
+        sigma_m = np.where(np.abs(seen - centre).max(2) < 0.18, 0.5, 0.02)
+        views.append(
+            parts.keyframe_of(camera, pose, frame.color, frame.depth_m, sigma_m, sensor=False)
+        )
+        layers.tsdf.integrate(views[-1])
+    region = Region(views, layers, 8.0)
+    assert np.abs(parts.records_of(seed(region.points))["position"] - centre).max(1).min() > 0.12
 
-    loop = QuickSplat(SplatSettings(steps=steps, refine_iterations=0), 0.04, torch.device("cpu"))
-    anchors = loop.reconstruct(points, views)
+    loop = QuickSplat(SplatSettings(steps=steps, refine_iterations=0), CPU)
+    anchors = parts.records_of(loop.improve(region, views, older=0)[0])
     in_hole = anchors[np.abs(anchors["position"] - centre).max(1) < 0.09]
     assert len(in_hole) > 10 and in_hole["completed"].all()
     assert on_surface(in_hole["position"], within_m=0.04) > 0.9
@@ -60,6 +62,6 @@ def test_a_region_that_is_revisited_neither_grows_nor_drifts(images):
 
 def test_a_region_solved_in_pieces_has_no_seams(images, monkeypatch):
     at_once = whole(mapped(images)).mesh.vertices
-    monkeypatch.setattr("objectsplat_ros.quicksplat.update.MAX_POINTS", 4000)
+    monkeypatch.setattr("objectsplat_ros.quicksplat.loop.MAX_POINTS", 4000)
     in_pieces = whole(mapped(images)).mesh.vertices
     assert covered(at_once, in_pieces) > 0.95 and covered(in_pieces, at_once) > 0.95

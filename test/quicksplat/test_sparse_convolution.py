@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import conv3d, conv_transpose3d
 
+from objectsplat_ros.core.tiles import cell_keys
 from objectsplat_ros.quicksplat import convolution
-from objectsplat_ros.quicksplat.grid import Grid, keys_of
+from objectsplat_ros.quicksplat.grid import Grid
 from objectsplat_ros.quicksplat.latent import LATENT, centres, settle
 
 SIDE, INPUTS, OUTPUTS = 12, 3, 5
@@ -79,7 +80,7 @@ def test_a_grid_holds_its_cells_and_no_others(cells):
     grid = Grid.of(torch.tensor(list(cells)))
     assert grid.cells.tolist() == sorted(map(list, cells))
     above = [(x, y, z + 1) for x, y, z in cells]
-    assert grid.has(keys_of(torch.tensor(above))).tolist() == [cell in cells for cell in above]
+    assert grid.has(cell_keys(torch.tensor(above))).tolist() == [cell in cells for cell in above]
 
 
 def test_settling_moves_no_gaussian_and_keeps_the_best_of_each_cell():

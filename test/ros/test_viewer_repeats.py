@@ -30,7 +30,7 @@ def test_markers_return_for_anyone_and_clouds_and_the_grid_for_rviz(monkeypatch)
         planners = peer.listen(PointCloud2, "object_cloud")
 
         def run_until(condition):
-            peer.until(lambda: outputs.update(mapper, changed=False) or condition())
+            peer.until(lambda: outputs.update(mapper.map, changed=False) or condition())
 
         run_until(lambda: all([*shown, *wholes, planners]))
         peer.spin_for(0.3)

@@ -45,7 +45,7 @@ def discs(means, normal, scale_m=0.025, opacity=0.95):
     count = len(means)
     normals = np.broadcast_to(normal / np.linalg.norm(normal), (count, 3))
     rest = np.full((count, 2), scale_m), np.full(count, opacity), np.full((count, 3), 0.5)
-    values = (np.reshape(means, (count, 3)), facing(normals), *rest)
+    values = (np.reshape(means, (count, 3)), facing(torch.tensor(normals)).numpy(), *rest)
     return Surfels(*(torch.tensor(v, dtype=torch.float32).requires_grad_() for v in values))
 
 

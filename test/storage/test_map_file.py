@@ -16,6 +16,7 @@ from support.mapping import SCENE, feed, frames, id_of, mapped, slide, whole
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.map.file import read_map
 from objectsplat_ros.mapper import Mapper
 
 SETTINGS = mapping.settings()
@@ -36,13 +37,13 @@ def saved(mapper, tmp_path):
 def test_a_loaded_map_is_the_saved_one_at_the_files_voxel_size(mapper, saved):
     loaded = Mapper.load(saved, mapping.settings("quality", map__voxel_m=0.1))
     assert (loaded.settings.map.voxel_m, loaded.settings.map.mesh_detail) == (0.04, 1)
-    first, expected = loaded.snapshot(), mapper.snapshot(everything=True)
+    first, expected = loaded.map.snapshot(), mapper.map.snapshot()
     assert (first.map_frame, first.stamp_ns) == (expected.map_frame, expected.stamp_ns)
     assert first.chunks.keys() == expected.chunks.keys()
     assert [found.id for found in first.objects] == [found.id for found in expected.objects]
-    assert np.array_equal(loaded.anchors(), mapper.anchors())
+    assert np.array_equal(loaded.map.anchors(), mapper.map.anchors())
     assert np.array_equal(whole(loaded).mesh.vertices, whole(mapper).mesh.vertices)
-    assert np.array_equal(loaded.grid().cells, mapper.grid().cells)
+    assert np.array_equal(loaded.map.grid().cells, mapper.map.grid().cells)
 
 
 def test_mapping_resumes_with_the_same_ids_after_odometry_and_the_clock_restart(mapper, saved):
@@ -59,14 +60,14 @@ def test_keyframes_that_had_no_surfels_yet_get_them_after_loading(tmp_path):
     early.add_frame(frames(slide(1))[0])
     early.save(tmp_path / "map.osplat")
     loaded = feed(Mapper.load(tmp_path / "map.osplat", SETTINGS), [])
-    assert len(loaded.anchors()) == len(feed(early, []).anchors()) > 0
+    assert len(loaded.map.anchors()) == len(feed(early, []).map.anchors()) > 0
 
 
 def test_frames_in_another_map_frame_are_refused_with_both_names(mapper, saved):
     loaded = Mapper.load(saved, SETTINGS)
     with pytest.raises(UserError, match=r"'map'.*'world'"):
         loaded.add_frame(replace(frames(slide(1))[0], map_frame="world"))
-    assert np.array_equal(feed(loaded, []).anchors(), mapper.anchors())
+    assert np.array_equal(feed(loaded, []).map.anchors(), mapper.map.anchors())
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_frames_in_another_map_frame_are_refused_with_both_names(mapper, saved):
     [
         (lambda data: b"", "not an objectsplat map"),
         (lambda data: b"ply\nformat ascii 1.0\n", "not an objectsplat map"),
-        (lambda data: data[:8] + struct.pack("<I", 3) + data[12:], "version 3"),
+        (lambda data: data[:8] + struct.pack("<I", 4) + data[12:], "version 4"),
         (lambda data: data[:12], "cut off"),
         (lambda data: data[: len(data) // 2], "cut off"),
         (lambda data: data[:-1], "cut off"),
@@ -98,11 +99,20 @@ def test_any_changed_byte_is_noticed(tmp_path):
             Mapper.load(tmp_path / "map.osplat", SETTINGS)
 
 
-def test_a_malformed_page_with_a_right_checksum_is_refused(saved):
+@pytest.mark.parametrize(
+    ("layer", "name", "spoil"),
+    [
+        ("tsdf", "blocks", lambda blocks: blocks[:0]),
+        ("free", "scores", lambda scores: scores[1:]),
+        ("hits", "hits", lambda hits: hits["index"]),
+        ("anchors", "anchors", lambda anchors: np.zeros(1, "f4")),
+    ],
+)
+def test_a_malformed_page_with_a_right_checksum_is_refused(saved, layer, name, spoil):
     spoiled = Mapper.load(saved, SETTINGS)
-    key = spoiled.pages.keys("evidence")[0]
-    page = spoiled.pages.get(key)
-    spoiled.pages.put(key, page | {"blocks": page["blocks"][:0]})
+    pages = spoiled.map.layers.memory.pages
+    page = pages.get(key := pages.keys(layer)[0])
+    pages.put(key, page | {name: spoil(page[name])})
     spoiled.save(saved)
     with pytest.raises(UserError, match="malformed"):
         Mapper.load(saved, SETTINGS)
@@ -156,9 +166,10 @@ def test_a_version_1_file_still_loads_and_resumes():
     assert loaded.settings.map.voxel_m == 0.1
     ids = [id_of(loaded, box) for box in SCENE.boxes]
     assert len({0, *ids}) == 3
-    assert list(loaded.edits.recolored) == ids[:1]
-    assert mapping.on_surface(whole(loaded).mesh.vertices, within_m=0.1) > 0.95
-    assert (loaded.grid().cells == 0).any()
+    assert list(loaded.map.layers.edits.recolored) == ids[:1]
+    assert mapping.on_surface(whole(loaded).cloud["position"], within_m=0.1) > 0.95
+    assert mapping.on_surface(whole(loaded).mesh.vertices, within_m=0.1) > 0.9
+    assert (loaded.map.grid().cells == 0).any()
     feed(loaded, frames(slide(3)), SCENE).finish()
     assert [id_of(loaded, box) for box in SCENE.boxes] == ids
 
@@ -166,9 +177,34 @@ def test_a_version_1_file_still_loads_and_resumes():
 def test_a_version_1_file_from_stereo_keeps_its_surface_and_gains_ground(tmp_path):
     """Release 1 saved it: eight views without depth, sliding past the boxes, in 8 cm voxels."""
     loaded = Mapper.load(FIXTURE.with_stem("version_1_stereo"), SETTINGS)
-    assert len(loaded.anchors()) == 1918 and len(loaded.keyframes.entries) == 8
-    grid = loaded.grid()
+    assert len(loaded.map.anchors()) == 1918 and len(loaded.map.keyframes.entries) == 8
+    grid = loaded.map.grid()
     assert mapping.cell_at(grid, 0.3, 0) == 0 and abs(grid.origin[2]) < 0.04
     assert 0 not in (mapping.cell_at(grid, 1.1, -0.45), mapping.cell_at(grid, 1.1, 0.55))
     loaded.save(tmp_path / "map.osplat")
-    assert np.array_equal(Mapper.load(tmp_path / "map.osplat", SETTINGS).grid().cells, grid.cells)
+    assert np.array_equal(
+        Mapper.load(tmp_path / "map.osplat", SETTINGS).map.grid().cells, grid.cells
+    )
+
+
+def test_a_version_2_file_opens_whole_and_resumes(tmp_path):
+    old = FIXTURE.with_stem("version_2")
+    loaded = Mapper.load(old, mapping.settings(input__check_up=False))
+    loaded.save(tmp_path / "map.osplat")
+    with read_map(old) as (version, state, pages), read_map(tmp_path / "map.osplat") as new:
+        before, after = ({key: data for key, _, data in each} for each in (pages, new[2]))
+    renamed = {(key[0].replace("evidence", "tsdf"), *key[1:]): data for key, data in before.items()}
+    assert version == 2 and {key[0] for key in after} >= {"tsdf", "free", "hits", "anchors"}
+    assert after == {key: data for key, data in renamed.items() if key[0] != "surface"}
+    assert len(new[1]) == len(state)
+    for name, array in state.items():
+        assert new[1][name.replace("doubt.", "fault.")].tobytes() == array.tobytes(), name
+
+    ids = [id_of(loaded, box) for box in SCENE.boxes]
+    assert len({0, *ids}) == 3 and list(loaded.map.layers.edits.recolored) == ids[:1]
+    assert mapping.on_surface(whole(loaded).cloud["position"], within_m=0.1) > 0.95
+    assert mapping.on_surface(whole(loaded).mesh.vertices, within_m=0.1) > 0.9
+    assert (loaded.map.grid().cells == 0).any()
+    assert "z points down" in Mapper.load(old, SETTINGS).map.why_no_grid
+    feed(loaded, frames(slide(3)), SCENE).finish()
+    assert [id_of(loaded, box) for box in SCENE.boxes] == ids

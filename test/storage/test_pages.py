@@ -3,7 +3,7 @@ import pytest
 
 from objectsplat_ros.map.packing import pack, unpack
 from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.splat.records import ANCHOR
+from objectsplat_ros.map.records import ANCHOR
 
 
 def test_pages_act_as_a_dictionary_and_reuse_their_disk_space(tmp_path):

@@ -8,10 +8,10 @@ from plyfile import PlyData, PlyElement
 
 from objectsplat_ros.core.snapshot import CLOUD, Chunk, Mesh
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.map.records import ANCHOR
 from objectsplat_ros.results import ply
 from objectsplat_ros.results.folder import join_chunks
 from objectsplat_ros.results.ply_reader import read_ply
-from objectsplat_ros.splat.records import ANCHOR
 
 
 def triangle(corners):

@@ -11,12 +11,14 @@ import numpy as np
 import pytest
 from support import mapping
 
+from objectsplat_ros import saving
 from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.results import ply
 from objectsplat_ros.results.folder import FILES, REPORT, prepare_folder, write_results
 from objectsplat_ros.results.occupancy_files import write_grid
+from objectsplat_ros.scene_map import SceneMap
 
 EVERY = {*FILES, REPORT}
 MAP_SAVER = (
@@ -39,7 +41,7 @@ def folder(maps, tmp_path):
 
 def write(folder, mapper, **report):
     prepare_folder(folder)
-    return write_results(folder, mapper, {"map_frame": "map", "warnings": [], **report})
+    return write_results(folder, mapper.map, {"map_frame": "map", "warnings": [], **report})
 
 
 def contents(folder):
@@ -70,7 +72,7 @@ def test_another_tools_file_in_an_earlier_result_is_kept(folder, maps, name, con
     with pytest.raises(UserError, match=f"{name} is not as an earlier result left it"):
         prepare_folder(folder)
     with pytest.raises(UserError, match=f"Cannot write .*{name}"):  # as if it came meanwhile
-        write_results(folder, maps[1], {"map_frame": "map", "warnings": []})
+        write_results(folder, maps[1].map, {"map_frame": "map", "warnings": []})
     assert (folder / name).read_bytes() == content
     assert Mapper.load(folder / "map.osplat", mapping.settings()).settings.map.voxel_m == 0.1
 
@@ -83,8 +85,8 @@ def test_a_grid_that_was_written_again_is_still_ours(folder, maps):
 @pytest.mark.parametrize(
     ("owner", "step", "error", "lost"),
     [
-        (Mapper, "grid", UserError("The grid is too wide."), {"map.yaml", "map.pgm"}),
-        (Mapper, "snapshot", MemoryError("too large"), {"mesh.ply", "cloud.ply"}),
+        (SceneMap, "grid", UserError("The grid is too wide."), {"map.yaml", "map.pgm"}),
+        (SceneMap, "snapshot", MemoryError("too large"), {"mesh.ply", "cloud.ply"}),
         (ply, "write_mesh", OSError(28, "No space left"), {"mesh.ply"}),
     ],
 )
@@ -110,7 +112,7 @@ def test_a_map_that_cannot_be_saved_spares_an_earlier_one_and_else_gives_the_res
         raise OSError(27, "File too large")
 
     earlier = contents(folder)
-    monkeypatch.setattr(Mapper, "save", fail)
+    monkeypatch.setattr(saving, "save", fail)
     with pytest.raises(UserError, match=r"File too large\. The earlier result is left"):
         write(folder, maps[1])
     assert contents(folder) == earlier

@@ -4,20 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from support import parts
 from support.mapping import settings
 
 from objectsplat_ros.core.snapshot import Grid
 from objectsplat_ros.core.tiles import TILE, tiles_between
+from objectsplat_ros.core.transfer import indices
 from objectsplat_ros.map import free_space
-from objectsplat_ros.scene_map import Atlas
-from objectsplat_ros.splat.anchors import seed
-from objectsplat_ros.splat.records import POINT
+from objectsplat_ros.scene_map import SceneMap
+from objectsplat_ros.splat.anchors import Anchors
 
 CELL_M = 0.04
 LOW, HIGH = np.array([-75, -50, 0]), np.array([75, 50, 60])  # the room, in cells
 
 
-class Flat(Atlas):
+class Flat(SceneMap):
     """A room of 6 by 4 m. All of it has been seen, but for a voxel around each box."""
 
     def __init__(self, boxes, unmapped_above=None, origin=(0, 0, 0), height_m=1.5):
@@ -29,8 +30,9 @@ class Flat(Atlas):
         for box, (low, high) in zip(boxes, spans, strict=True):
             mapped_m = (unmapped_above or {}).get(box, np.inf)
             surfels = _surfels(low, high, spans)
-            surfels["label"] = box.id
-            self.store.update(surfels[surfels["position"][:, 2] < mapped_m])
+            surfels.label = box.id
+            mapped = indices(surfels.positions(np.zeros(3))[:, 2] < mapped_m)
+            parts.put(self.layers.anchors, surfels[mapped])
             empty[tuple(map(slice, (low - LOW - 1).clip(0), (high - LOW + 1).clip(0)))] = False
             if box.high[2] > 0 and box.low[2] < height_m:
                 under = tuple(map(slice, (low - LOW)[:2], (high - LOW)[:2]))
@@ -42,7 +44,7 @@ class Flat(Atlas):
         for tile in tiles_between(first, last):
             part = scores[tuple(slice(at, at + TILE) for at in (tile - first) * TILE)]
             page = {"scores": part * np.int8(free_space.HIGHEST)}
-            self.pages.put((free_space.LAYER, *tile), page)
+            self.layers.memory.pages.put((free_space.LAYER, *tile), page)
         self.labels.restore(self.labels.state())
 
     def grid(self):
@@ -69,7 +71,5 @@ def _surfels(low, high, spans):
     cells, faces = low + np.indices(high - low).reshape(3, -1).T, []
     for normal in np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)[:2]]):
         covered = [((cells + normal >= a) & (cells + normal < b)).all(axis=1) for a, b in spans]
-        face = np.zeros(len(outer := cells[~np.any(covered, axis=0)]), POINT)
-        face["cell"], face["position"], face["normal"] = outer, (outer + 0.5) * CELL_M, normal
-        faces.append(face)
-    return seed(np.concatenate(faces), CELL_M)
+        faces.append(parts.seeds((cells[~np.any(covered, axis=0)] + 0.5) * CELL_M, normal))
+    return Anchors.joined(faces)

@@ -77,7 +77,7 @@ def mapped(some_frames, scene=None, **overrides):
 
 
 def whole(mapper):
-    return join_chunks(mapper.snapshot(everything=True).chunks.values())
+    return join_chunks(mapper.map.snapshot().chunks.values())
 
 
 def on_surface(points, scene=SCENE, within_m=0.03):

@@ -1,19 +1,19 @@
 """The planners' layers by themselves, under a hand-held depth camera."""
 
-import numpy as np
-from support import scenes
+from dataclasses import replace
 
-from objectsplat_ros.core.keyframe import Keyframe
-from objectsplat_ros.map.edits import Edits
+import numpy as np
+from support import parts, scenes
+
+from objectsplat_ros.core.transfer import CPU
 from objectsplat_ros.map.keyframe_store import Entry
-from objectsplat_ros.map.pages import Pages
-from objectsplat_ros.map.surfel_store import AnchorStore
-from objectsplat_ros.map.tsdf import Evidence
-from objectsplat_ros.planning.layers import Planning
+from objectsplat_ros.map.layers import Layers
+from objectsplat_ros.planning.columns import Columns
+from objectsplat_ros.planning.occupancy import Occupancy
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.splat.anchors import seed
-from objectsplat_ros.splat.records import POINT
+from objectsplat_ros.surface.distance import Distances
 
 VOXEL_M = 0.04
 EYE = np.array([-1.0, 0.0, 1.2])  # in the scene; the world's zero
@@ -25,42 +25,38 @@ def keyframe(scene, y=0.0, from_sensor=True, target=(1, 0, 0.6)):
     pose = scenes.look_at(EYE + np.array([0, y, 0]), target)
     color, depth, _ = scenes.render(scene, scenes.CAMERA, pose)
     pose[:3, 3] -= EYE
-    sigma = np.full_like(depth, 0.005)
-    return Keyframe(0, 0, scenes.CAMERA, color, depth > 0, pose, pose, depth, sigma, from_sensor)
+    return parts.keyframe_of(scenes.CAMERA, pose, color, depth, sensor=from_sensor)
 
 
 def level_patch(x, y, z, side_m=0.8):
-    points = np.zeros(round(side_m / VOXEL_M) ** 2, POINT)
     steps = np.indices((round(side_m / VOXEL_M),) * 2 + (1,)).reshape(3, -1).T
-    points["position"] = np.array([x + 0.01, y + 0.01, z]) - EYE + steps * VOXEL_M
-    points["cell"], points["normal"] = points["position"] // VOXEL_M, (0, 0, 1)
-    return seed(points, VOXEL_M)
+    return parts.seeds(np.array([x + 0.01, y + 0.01, z]) - EYE + steps * VOXEL_M)
 
 
 class World:
-    def __init__(self, *keyframes, budget_bytes=1 << 30, folder="", **settings):
-        self.pages, self.settings = Pages(budget_bytes, folder), PlanningSettings(**settings)
-        self.anchors = AnchorStore(self.pages, VOXEL_M)
-        self.evidence = Evidence(self.pages, VOXEL_M)
+    def __init__(self, *keyframes, memory_mb=1024, folder="", **settings):
+        mapping = MapSettings(voxel_m=VOXEL_M, memory_mb=memory_mb, page_folder=folder)
+        self.layers, self.settings = Layers(mapping, CPU), PlanningSettings(**settings)
         self.entries = []
         self.reopen()
         self.see(*keyframes)
 
     def reopen(self):
-        mapping = MapSettings(voxel_m=VOXEL_M, max_range_m=8.0)
-        self.planning = Planning(self.settings, mapping, self.pages, Edits(self.anchors))
+        self.occupancy = Occupancy(self.settings, Columns(self.layers), 8.0)
 
     def see(self, *keyframes):
         for view in keyframes:
-            view.number, poses = len(self.entries), [view.world_from_camera] * 3
-            self.entries.append(Entry(view.number, 0, view.camera, *poses, 0.0, view.from_sensor))
-            self.evidence.integrate(view)
-            self.planning.integrate(view)
-        self.anchors.remove(self.anchors.gather(self.anchors.tiles())["cell"])
-        self.anchors.update(seed(self.evidence.points(), VOXEL_M))
+            number, poses = len(self.entries), [view.world_from_camera] * 3
+            self.entries.append(Entry(number, 0, view.camera, *poses, 0.0, view.from_sensor))
+            self.layers.integrate(replace(view, number=number))
+        self.layers.anchors.drop(self.layers.anchors.tiles())
+        self.put(seed(self.layers.tsdf.points(self.layers.tsdf.tiles())))
+
+    def put(self, anchors):
+        parts.put(self.layers.anchors, anchors)
 
     def grid(self):
-        return self.planning.occupancy.grid(self.entries, EYE + SHIFT)
+        return self.occupancy.grid(self.entries, EYE + SHIFT)
 
     def cells(self, *places):
         grid = self.grid()
@@ -68,4 +64,5 @@ class World:
         return grid.cells[y, x].tolist()
 
     def distances(self, points):
-        return self.planning.distances(np.array(points) - EYE)
+        field = Distances(self.layers.edits, self.layers.free, self.settings.max_distance_m)
+        return field.at(np.array(points) - EYE)

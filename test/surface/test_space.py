@@ -2,32 +2,37 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import scenes
-from support.planning import EMPTY, World, keyframe
+from support import mapping, scenes
+from support.planning import EMPTY, EYE, World, keyframe
 
+from objectsplat_ros.core.keyframe import from_sensor
+from objectsplat_ros.core.resample import working_image
+from objectsplat_ros.core.transfer import CPU, upload
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.surface.distance import MAX_POINTS, box_points
 
 
 @pytest.mark.parametrize("fault", ["ignored", "no depth", "nan", "infinite", "uncertain"])
 def test_pixels_that_measure_nothing_clear_nothing(fault):
-    view, world = keyframe(EMPTY), World()
-    image, value = {
-        "ignored": (view.usable, False),
-        "no depth": (view.depth_m, 0),
-        "nan": (view.depth_m, np.nan),
-        "infinite": (view.depth_m, np.inf),
-        "uncertain": (view.sigma_m, 0.6),
-    }[fault]
-    image[:, :62] = value
-    world.planning.integrate(view)
+    frame, world = mapping.frames([scenes.look_at(EYE, (1, 0, 0.6))], EMPTY)[0], World()
+    left = np.broadcast_to(np.arange(scenes.CAMERA.width) < 62, frame.depth_m.shape)
+    if fault == "ignored":
+        frame = replace(frame, ignore=left)
+    elif fault != "uncertain":
+        frame.depth_m[left] = {"no depth": 0, "nan": np.nan, "infinite": np.inf}[fault]
+    image = working_image(frame, 0, keyframe(EMPTY).world_from_camera, MapSettings())
+    view = from_sensor(image, 0.001, CPU)
+    if fault == "uncertain":
+        view.sigma_m[:, :62] = 0.6
+    world.layers.integrate(view)
     assert world.distances([(0, 0.3, 0.9), (0, -0.3, 0.9)])[2].tolist() == [False, True]
 
 
 def test_a_far_ray_clears_at_an_error_that_a_near_one_may_not_have():
     view, world = keyframe(EMPTY), World()
-    view.sigma_m = 0.033 * view.depth_m
-    world.planning.integrate(view)
+    view.sigma_m[:] = 0.033 * view.depth_m
+    world.layers.integrate(view)
     towards_wall, towards_floor = (0.5, 0, 0.8), (0, 0, 0.5)
     assert world.distances([towards_wall, towards_floor])[2].tolist() == [True, False]
     assert World(keyframe(EMPTY)).distances([towards_floor])[2].all()
@@ -37,18 +42,18 @@ def test_stereo_errors_on_a_blank_wall_never_free_the_space_behind_it():
     random, world = np.random.default_rng(0), World()
     for y in np.linspace(-0.4, 0.4, 20):
         view = keyframe(EMPTY, y, from_sensor=False)
-        view.sigma_m = 0.025 * view.depth_m
+        view.sigma_m[:] = 0.025 * view.depth_m
         # Wrong in whole patches, and with a heavier tail than the Laplace scale promises.
         error = np.kron(random.standard_t(3, (6, 8)), np.ones((16, 16)))
-        view.depth_m += view.sigma_m * error
-        world.planning.integrate(view)
+        view.depth_m.add_(view.sigma_m * upload(error, CPU))
+        world.layers.integrate(replace(view, far_m=float(view.depth_m.max())))
     assert not world.distances(box_points((2.02, -1.5, 0), (4, 1.5, 2.4), 0.04)[0])[2].any()
     assert world.distances([(0.5, 0, 0.8)])[2].all()
 
 
 def test_a_pole_thinner_than_a_voxel_is_not_cleared():
     world, pole = World(), scenes.Box((0.002, 0.001, 0.01), (0.014, 0.013, 2.0), 7)
-    world.planning.integrate(keyframe(replace(EMPTY, boxes=(pole,))))
+    world.layers.integrate(keyframe(replace(EMPTY, boxes=(pole,))))
     assert world.distances([(0.008, 0.007, 0.9), (0.008, 0.2, 0.9)])[2].tolist() == [False, True]
 
 

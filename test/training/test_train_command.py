@@ -1,7 +1,6 @@
 """`objectsplat train` on tiny rooms, and its training loop."""
 
 import json
-import sys
 from dataclasses import replace
 from itertools import count
 
@@ -16,7 +15,7 @@ from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.synthetic.recording import write_bag
 from objectsplat_ros.synthetic.tours import demo_room
-from objectsplat_ros.training import fit, stages
+from objectsplat_ros.training import fit
 from objectsplat_ros.training.rooms import Room, listed
 
 NETWORKS = ("doubt", "initializer", "refiners")
@@ -42,15 +41,6 @@ def test_fine_tuning_on_a_bag_gives_weights_that_the_mapper_loads(tmp_path, monk
         assert 0 < max((tuned[key] - shipped[key]).abs().max() for key in shipped) < 0.01
         assert json.loads((out / f"{name}.log").read_text())["step"] == 2
     assert Mapper(Settings(weights=str(out))).stats()["keyframes"] == 0
-
-
-def test_a_gpu_without_numba_cuda_renders_its_rooms_on_the_cpu(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "numba_cuda", None)
-    monkeypatch.setattr(stages, "choose_device", lambda _: torch.device("cuda"))
-    monkeypatch.setattr(torch, "set_float32_matmul_precision", lambda _: None)
-    assert train(tmp_path, "rooms", "--rooms", 1, "--views", 2) == 0
-    assert len(Room.load(*listed(tmp_path / "rooms")).color) == 2
-    assert "numba-cuda" in capsys.readouterr().out
 
 
 def test_training_without_data_says_what_to_run(tmp_path, capsys):

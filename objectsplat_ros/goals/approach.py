@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -10,13 +9,11 @@ from scipy.spatial import cKDTree
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.snapshot import Grid, MapObject
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.goals.sight import Sight, thinned
+from objectsplat_ros.map.records import normals_of
 from objectsplat_ros.planning.reach import Reach, cells_of, contains
-from objectsplat_ros.planning.sight import Sight, thinned
+from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.settings.load import find
-from objectsplat_ros.splat.anchors import normals_of
-
-if TYPE_CHECKING:
-    from objectsplat_ros.scene_map import Atlas
 
 MAX_POSES, MAX_MATCHES = 5, 20
 # Gaps lie between the robot's rim and the object, seen from above.
@@ -44,7 +41,7 @@ class Goal:
 
 
 def approach(
-    atlas: "Atlas",
+    scene: SceneMap,
     wanted: int | str,
     start_xy: Sequence[float] | None = None,
     radius_m: float | None = None,
@@ -56,41 +53,39 @@ def approach(
     if start_xy is not None and not (len(start_xy) == 2 and np.isfinite(start_xy).all()):
         raise UserError("The start must be two finite numbers: x and y in the map frame.")
     if radius_m is None:
-        radius_m = atlas.settings.planning.radius_m
+        radius_m = scene.settings.planning.radius_m
     radius_m = float(find("planning.radius_m").parse(radius_m))
-    matches, grid = _matches(atlas, wanted), atlas.grid()
+    matches, grid = _matches(scene, wanted), scene.grid()
     if grid is None:
         raise UserError(
-            atlas.why_no_grid
+            scene.why_no_grid
             or "There is no grid, as no ground has been seen. Map some ground first."
         )
-    start = _robot_xy(atlas, grid) if start_xy is None else np.array(start_xy, float)
+    start = _robot_xy(scene, grid) if start_xy is None else np.array(start_xy, float)
     reach, reasons = Reach(grid, start, radius_m), []
     for match in matches:
         try:
-            return match, _Search(atlas, grid, reach, match).goals()
+            return match, _Search(scene, grid, reach, match).goals()
         except UserError as reason:
             reasons.append(str(reason))
-        finally:
-            atlas.pages.try_trim()
     others = " The other objects that fit the text have no pose either." if reasons[1:] else ""
     raise UserError(reasons[0] + others)
 
 
-def _matches(atlas: "Atlas", wanted: int | str) -> list[MapObject]:
-    objects = {found.id: found for found in atlas.objects()}
+def _matches(scene: SceneMap, wanted: int | str) -> list[MapObject]:
+    objects = {found.id: found for found in scene.objects()}
     if isinstance(wanted, str):
-        if fits := atlas.find(wanted)[:MAX_MATCHES]:
+        if fits := scene.find(wanted)[:MAX_MATCHES]:
             return [objects[object_id] for object_id, _ in fits]
         raise UserError(f"Nothing in the map fits {wanted!r:.80}.")
-    if (object_id := atlas.labels.current(wanted)) not in objects:
+    if (object_id := scene.labels.current(wanted)) not in objects:
         raise UserError(f"The map has no object {wanted}. Take an id from its list of objects.")
     return [objects[object_id]]
 
 
-def _robot_xy(atlas: "Atlas", grid: Grid) -> np.ndarray:
+def _robot_xy(scene: SceneMap, grid: Grid) -> np.ndarray:
     """A carried camera may be held over furniture. Its bearer then stands at the nearest edge."""
-    position = atlas.robot_position()
+    position = scene.robot_position()
     if position is None:
         raise UserError("The map does not say where the robot is. Give a start.")
     cell, arm = cells_of(grid, position[:2]), round(0.5 / grid.resolution_m)
@@ -105,13 +100,13 @@ def _robot_xy(atlas: "Atlas", grid: Grid) -> np.ndarray:
 class _Search:
     """For one object. Places are points on the ground, at the centres of cells."""
 
-    def __init__(self, atlas: "Atlas", grid: Grid, reach: Reach, target: MapObject) -> None:
-        self._atlas, self._reach = atlas, reach
+    def __init__(self, scene: SceneMap, grid: Grid, reach: Reach, target: MapObject) -> None:
+        self._scene, self._reach = scene, reach
         self._name = f"Object {target.id} ({target.name!r:.80})"
-        points, normals = _surfels(atlas, target.id)
-        level = self._on_this_storey(points, atlas.settings.planning.band_high_m)
+        points, normals = _surfels(scene, target.id)
+        level = self._on_this_storey(points, scene.settings.planning.band_high_m)
         self._from_above = cKDTree(points[level, :2])
-        self._sight = Sight(atlas, grid, target.id, points[level], normals[level])
+        self._sight = Sight(scene, grid, target.id, points[level], normals[level])
 
     def goals(self) -> list[Goal]:
         reach = self._reach
@@ -135,13 +130,13 @@ class _Search:
 
     def _places(self, cells: np.ndarray) -> np.ndarray:
         xy = self._reach.centres(cells)
-        return np.column_stack([xy, self._atlas.ground_heights(xy)])
+        return np.column_stack([xy, self._scene.ground_heights(xy)])
 
     def _on_this_storey(self, points: np.ndarray, robot_m: float) -> np.ndarray:
         """Which surfels belong with the nearest ground that the robot can reach."""
         outline = self._reach.outline
         nearest = outline.data[outline.query(points[:, :2])[1]]
-        heights_m = points[:, 2] - self._atlas.ground_heights(nearest)
+        heights_m = points[:, 2] - self._scene.ground_heights(nearest)
         level = (heights_m > STOREY_M[0]) & (heights_m < max(STOREY_M[1], robot_m))
         if not level.any():
             height_m = heights_m[abs(heights_m).argmin()]
@@ -191,13 +186,12 @@ class _Search:
         return Goal(pose, float(distance_m), route)
 
 
-def _surfels(atlas: "Atlas", object_id: int) -> tuple[np.ndarray, np.ndarray]:
+def _surfels(scene: SceneMap, object_id: int) -> tuple[np.ndarray, np.ndarray]:
     """Positions in the map frame, and normals. A tile at a time, as a floor may be a building's."""
-    tiles, points, normals = atlas.labels.tiles_of(object_id), [], []
+    tiles, points, normals = scene.labels.tiles_of(object_id), [], []
     for tile in tiles:
-        anchors = atlas.edits.gather([tile])
+        anchors = scene.layers.edits.records([tile])
         anchors = anchors[anchors["label"] == object_id][:: 1 + len(tiles) // 100]
-        points.append(anchors["position"] + atlas.placement.origin)
+        points.append(anchors["position"] + scene.placement.origin)
         normals.append(normals_of(anchors))
-        atlas.pages.try_trim()
     return np.concatenate(points), np.concatenate(normals)

@@ -4,19 +4,13 @@ A line of sight is open only where the map shows it to be, so a wall hides what 
 whether it was mapped or not.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.spatial import cKDTree
 
 from objectsplat_ros.core.snapshot import Grid
-from objectsplat_ros.core.tiles import TILE, as_tiles
-from objectsplat_ros.map.free_space import FreeSpace
+from objectsplat_ros.core.tiles import TILE, as_tiles, cell_keys
 from objectsplat_ros.planning.reach import is_free
-from objectsplat_ros.splat.records import cell_keys
-
-if TYPE_CHECKING:
-    from objectsplat_ros.scene_map import Atlas
+from objectsplat_ros.scene_map import SceneMap
 
 SHELL_M = 0.4  # rays stop short of a surface by their error, so this much before it may be unseen
 MAX_SURFELS = 2000
@@ -30,14 +24,14 @@ class Sight:
     """
 
     def __init__(
-        self, atlas: "Atlas", grid: Grid, object_id: int, points: np.ndarray, normals: np.ndarray
+        self, scene: SceneMap, grid: Grid, object_id: int, points: np.ndarray, normals: np.ndarray
     ) -> None:
-        self._grid, self._origin = grid, atlas.placement.origin
-        self._voxel_m, self._top_m = atlas.settings.map.voxel_m, atlas.settings.planning.band_high_m
-        self._free = FreeSpace(atlas.pages, self._voxel_m, atlas.settings.map.max_range_m)
+        self._grid, self._origin = grid, scene.placement.origin
+        self._voxel_m, self._top_m = scene.settings.map.voxel_m, scene.settings.planning.band_high_m
+        self._free = scene.layers.free
         some = thinned(points, MAX_SURFELS)
         points, normals = points[some], normals[some]
-        seen, lookouts = self._look_out(atlas, object_id, points, normals)
+        seen, lookouts = self._look_out(scene, object_id, points, normals)
         across_m = np.ptp(points[:, :2], axis=0).sum()
         kept = seen[thinned(points[seen], int(LINES * max(across_m, 1)))]
         self._points, self._normals, self._lookouts = points[kept], normals[kept], lookouts[kept]
@@ -71,7 +65,7 @@ class Sight:
         return nearest[:, : len(self._points)]
 
     def _look_out(
-        self, atlas: "Atlas", object_id: int, points: np.ndarray, normals: np.ndarray
+        self, scene: SceneMap, object_id: int, points: np.ndarray, normals: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the surfels that reach open space before anything else, and lookouts."""
         steps_m = np.arange(self._voxel_m, SHELL_M + 2 * self._voxel_m, self._voxel_m / 2)
@@ -81,11 +75,10 @@ class Sight:
         keys, blocked = cell_keys(tiles), np.zeros(walks.shape[:2], bool)
         for key in np.unique(keys):
             here = keys == key
-            anchors = atlas.edits.gather(as_tiles(tiles[here][:1]))
+            anchors = scene.layers.edits.records(as_tiles(tiles[here][:1]))
             others = cKDTree(anchors["position"][anchors["label"] != object_id])
             apart_m = others.query(world[here], distance_upper_bound=0.75 * self._voxel_m)[0]
             blocked[here] = np.isfinite(apart_m)
-            atlas.pages.try_trim()
         usable = self._open(walks) & ~np.logical_or.accumulate(blocked, axis=1)
         taken, seen = usable.argmax(axis=1), np.flatnonzero(usable.any(axis=1))
         if len(seen):

@@ -39,3 +39,10 @@ def test_a_missing_toolkit_is_named(gpu, monkeypatch):
     monkeypatch.setattr(cpp_extension, "_find_cuda_home", lambda: None)
     with pytest.raises(UserError, match=r"nvcc.*device=cpu"):
         choose_device("auto")
+
+
+def test_a_missing_numba_cuda_is_named_with_its_command(gpu, monkeypatch):
+    monkeypatch.setattr(cpp_extension, "_jit_compile", lambda *a, **k: object())
+    monkeypatch.setitem(sys.modules, "numba_cuda", None)
+    with pytest.raises(UserError, match=r"pip install numba-cuda.*device=cpu"):
+        choose_device("auto")

@@ -1,1 +1,0 @@
-"""What the map remembers: keyframes, anchors and where they are placed."""

@@ -1,0 +1,1 @@
+"""Where a robot should stand to see an object of the map."""
