@@ -1,4 +1,4 @@
-"""The way into the mapper for frames from outside: only those that pass the checks get there."""
+"""The way into the mapper for frames from outside: those that pass the checks, calibrated."""
 
 import time
 from collections import Counter
@@ -7,13 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from objectsplat_ros.calibration.calibrator import Calibrator
 from objectsplat_ros.calibration.check import KeyframeCheck
 from objectsplat_ros.calibration.consistency import WINDOW
 from objectsplat_ros.calibration.map_fit import MapFit
 from objectsplat_ros.calibration.shot import Jump, Shot
+from objectsplat_ros.calibration.summary import Summary
 from objectsplat_ros.calibration.up import UpCheck
 from objectsplat_ros.core import rigid
-from objectsplat_ros.core.frames import Frame, Route
+from objectsplat_ros.core.frames import Frame, Masks, Route
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.sensors.messages import Unusable
 from objectsplat_ros.sensors.poses import is_odometry
@@ -31,6 +33,8 @@ class Intake:
         self.health = self._check.health
         self._mapper, self._on_mapped, self._warn = mapper, on_mapped, warn
         self._settings = mapper.settings.input
+        self._calibrator = Calibrator(self._settings)
+        self._masks: dict[int, Masks] = {}  # by the stamp of a frame that waits
         self._up = UpCheck()
         self._fit: MapFit | None = None
         self._routes: list[Route] = []
@@ -39,13 +43,18 @@ class Intake:
         self.counts: Counter[str] = Counter()  # of mapped `keyframes`, and those `with_depth`
         self._is_new = self._only_zero_poses = not mapper.keyframes.entries
         self._out_of_reach = ""
-        self.seconds = 0.0  # spent on comparing keyframes
+        self.seconds = 0.0  # spent on comparing and calibrating keyframes
         self._verify_place("A map is resumed.", required=self._is_odometry())
 
     def add_frame(self, frame: Frame, effort: float = 1.0) -> None:
         self._mapper.placement.check_frame_name(frame)
         self._effort = effort
         self._take(lambda: self._check.add(frame))
+
+    def add_masks(self, masks: Masks) -> None:
+        """Masks of the camera's own image. They wait for it, to get the same correction."""
+        self._masks[masks.stamp_ns] = masks
+        self._pass_masks()
 
     def correct_route(self, route: Route) -> None:
         """A route waits for the frames that it covers. A newer one never delays the oldest."""
@@ -54,13 +63,13 @@ class Intake:
 
     def pause(self) -> None:
         """Map what waits only because later frames have not come."""
-        self._take(self._check.pause)
+        self._take(self._check.pause, then=self._calibrator.flush)
         if self._fit:
             self._map(self._fit.flush(final=False))
 
     def end_run(self) -> None:
         """Decide on every frame that waits."""
-        self._take(self._check.end_run)
+        self._take(self._check.end_run, then=self._calibrator.end_run)
         self._recheck_earlier_frames(final=True)
         if self._fit:
             self._map(self._fit.flush(final=True))
@@ -81,10 +90,21 @@ class Intake:
         """Possible faults that mapping goes on in spite of."""
         return [each.text for each in self._check.consistency.warnings if self.counts]
 
-    def _take(self, check: Callable[[], list[Shot]]) -> None:
+    def calibration(self) -> Summary:
+        """What has been estimated of the camera so far. For any thread."""
+        return self._calibrator.summary
+
+    @property
+    def _uncalibrated(self) -> list[Shot]:
+        return self._calibrator.held + self._check.held
+
+    def _take(self, check: Callable[[], list[Shot]], then: Callable[[], list[Shot]] = list) -> None:
         started_s = time.perf_counter()
-        shots = check()
+        shots = self._calibrator.add(check()) + then()
+        if self._check.consistency.fault:  # so the next keyframe may be long in coming
+            shots += self._calibrator.end_run()
         self.seconds += time.perf_counter() - started_s
+        self._pass_masks()
         for shot in shots:
             self._undo_false_start(shot)
             if shot.jump:
@@ -96,6 +116,11 @@ class Intake:
                 self._fit = None
         self._recheck_earlier_frames()
         self._follow_routes()
+
+    def _pass_masks(self) -> None:
+        waiting = {shot.frame.stamp_ns for shot in self._uncalibrated}
+        for stamp_ns in sorted(self._masks.keys() - waiting):
+            self._mapper.add_masks(self._calibrator.corrected_masks(self._masks.pop(stamp_ns)))
 
     def _map(self, shots: list[Shot]) -> None:
         for shot in shots:
@@ -121,7 +146,7 @@ class Intake:
         )
 
     def _follow_routes(self) -> None:
-        held = (self._fit.held if self._fit else []) + self._check.held
+        held = (self._fit.held if self._fit else []) + self._uncalibrated
         while self._routes and not (
             held and any(self._routes[0].stamps_ns >= held[0].frame.stamp_ns)
         ):
@@ -182,6 +207,7 @@ class Intake:
         if consistency.fault and consistency.was_always_so():
             certain = final or self.health.drops["inconsistent"] >= WINDOW
             if certain and self.counts["keyframes"] <= MAX_UNDONE:
+                self._calibrator = Calibrator(self._settings)
                 return self._undo(Unusable("inconsistent", consistency.fault.text))
             fault = (
                 "There is no occupancy grid, as keyframes were mapped before this fault showed: "

@@ -109,7 +109,7 @@ class _Session:
         elif isinstance(item, Frame):
             self._intake.add_frame(item)
         elif isinstance(item, Masks) and item.stamp_ns not in self._held_out:
-            self.mapper.add_masks(item)
+            self._intake.add_masks(item)
             self._counts["with_masks"] += 1
         elif isinstance(item, Route):
             self._intake.correct_route(item)
@@ -175,6 +175,7 @@ class _Session:
                 "with_masks": self._counts["with_masks"],
             },
             "corrected_paths": self._counts["routes"],
+            "calibration": self._intake.calibration(),
             "seconds": round(time.perf_counter() - self._started_s, 3),
             "cpu_seconds": round(time.process_time() - self._started_cpu_s, 3),
             "stage_seconds": {stage: round(seconds, 3) for stage, seconds in stages.items()},

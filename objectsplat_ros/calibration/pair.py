@@ -38,7 +38,10 @@ class Matches:
 
     @classmethod
     def between(cls, first: View, second: View) -> "Matches":
-        ours, theirs = match(first, second)
+        return cls.of(first, second, *match(first, second))
+
+    @classmethod
+    def of(cls, first: View, second: View, ours: np.ndarray, theirs: np.ndarray) -> "Matches":
         # Depth makes a match a much sharper test, so those without are kept only in need.
         if (measured := first.corner_depth_m[ours] > 0).sum() >= MIN_COHERENT:
             ours, theirs = ours[measured], theirs[measured]
@@ -88,6 +91,7 @@ class Pair:
     second_from_first: np.ndarray
     matches: Matches
     agreement: Agreement
+    corners: tuple[np.ndarray, np.ndarray]  # indices of all that match, in each view
 
     @property
     def is_measured(self) -> bool:
@@ -113,14 +117,15 @@ class Pair:
 
 
 def compare(first: View, second: View, second_from_first: np.ndarray) -> Pair:
-    matches = Matches.between(first, second)
+    corners = match(first, second)
+    matches = Matches.of(first, second, *corners)
     agreement = _by_corners(matches, second_from_first, first.camera.fx)
     if agreement is Agreement.UNKNOWN:
         agreement = _by_depth(first, second, second_from_first)
         # Before a camera that stands still, depth changes as people come and go.
         if agreement is Agreement.DISAGREES and np.abs(second_from_first - np.eye(4)).max() < STILL:
             agreement = Agreement.UNKNOWN
-    return Pair(second_from_first, matches, agreement)
+    return Pair(second_from_first, matches, agreement, corners)
 
 
 def _by_corners(matches: Matches, motion: np.ndarray, focal_px: float) -> Agreement:
@@ -159,6 +164,18 @@ def _lands(source: View, target: View, target_from_source: np.ndarray) -> tuple[
     if seen.sum() < MIN_OVERLAP * target.depth_m.size:
         return 0.0, 0.0
     return on_and_before(points[seen, 2], target.depth_m, (row[seen], column[seen]))
+
+
+def depth_errors(first: View, second: View, second_from_first: np.ndarray) -> np.ndarray:
+    """[h, w] how far the first's points are off the second's surface, as a share. NaN if unseen."""
+    assert first.depth_m is not None and second.depth_m is not None
+    points = rigid.apply(second_from_first, first.points()) @ second.depth_camera.matrix.T
+    depth_m = np.where((first.depth_m > 0) & (points[..., 2] > NEAREST_M), points[..., 2], np.nan)
+    pixels = np.nan_to_num(points[..., :2] / depth_m[..., None]).astype(np.float32)
+    # Inverse depth is linear across a plane.
+    nearness = 1 / np.where(second.depth_m > 0, second.depth_m, np.float32(np.nan))
+    there = cv2.remap(nearness, pixels, None, cv2.INTER_LINEAR, borderValue=(np.nan,))
+    return np.minimum(np.abs(there * depth_m - 1), DEPTH_SHARE)
 
 
 def on_and_before(

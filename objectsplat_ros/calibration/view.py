@@ -22,6 +22,7 @@ _DESCRIBER = cv2.ORB.create(edgeThreshold=BORDER_PX, patchSize=PATCH_PX, nlevels
 @dataclass(frozen=True)
 class View:
     camera: Pinhole  # of the image that the corners were found in
+    grey: np.ndarray  # that image, uint8
     rays: np.ndarray  # [N, 3] towards the corners, with z = 1
     corner_depth_m: np.ndarray  # [N] 0 = unknown
     descriptors: np.ndarray  # [N, 32] uint8
@@ -45,14 +46,14 @@ class View:
         pixels, descriptors = _corners(grey, usable)
         rays = np.column_stack([pixels, np.ones(len(pixels))]) @ np.linalg.inv(camera.matrix).T
         if depth_m is None:
-            return cls(camera, rays, np.zeros(len(rays)), descriptors, None)
+            return cls(camera, grey, rays, np.zeros(len(rays)), descriptors, None)
         depth_m = np.nan_to_num(_sampled(depth_m, camera), posinf=0).clip(0)
         # A corner on a silhouette belongs to the nearer side.
         nearest_m = cv2.erode(np.where(depth_m > 0, depth_m, np.inf), np.ones((3, 3), "u1"))
         column, row = pixels.astype(int).T
         at_corners_m = np.where(depth_m[row, column] > 0, nearest_m[row, column], 0)
         coarse_m = _sampled(depth_m, camera.with_area(DEPTH_PIXELS, multiple=1))
-        return cls(camera, rays, at_corners_m, descriptors, coarse_m)
+        return cls(camera, grey, rays, at_corners_m, descriptors, coarse_m)
 
     @property
     def depth_camera(self) -> Pinhole:

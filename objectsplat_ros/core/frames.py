@@ -23,6 +23,8 @@ class Frame:
     depth_m: np.ndarray | None = None  # [H, W] float32 along z; 0 = no measurement
     ignore: np.ndarray | None = None  # [H, W] bool: the robot's body, people, rectified borders
     base_from_camera: np.ndarray | None = None  # where the robot's base is, if TF has one
+    # Stamp and odom_from_camera of some of the images since the last keyframe, oldest first.
+    skipped_poses: tuple[tuple[int, np.ndarray], ...] = ()
 
     @property
     def map_from_camera(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from std_msgs.msg import Header
 
+from objectsplat_ros.calibration.summary import as_text
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.frames import Frame, Masks, Route
 from objectsplat_ros.errors import UserError
@@ -97,6 +98,9 @@ class Worker:
 
     def drops(self) -> Counter[str]:
         return self._intake.health.drops
+
+    def calibration(self) -> dict[str, str]:
+        return as_text(self._intake.calibration())
 
     def stop(self) -> None:
         """With a map path, this maps what waits and saves."""
@@ -240,7 +244,7 @@ class Worker:
             self.effort, self._unflushed = effort, True
             self._intake.add_frame(decoded, effort)
         elif isinstance(decoded, Masks):
-            self.mapper.add_masks(decoded)
+            self._intake.add_masks(decoded)
         elif isinstance(decoded, Route):
             self._intake.correct_route(decoded)
         self._note_checks()

@@ -4,7 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from objectsplat_ros.settings.input import InputSettings
 MAX_WAITING = 128
 MAX_MOUNTS = 200_000
 SILENCE_S = 3.0
+MAX_SKIPPED = 64  # poses of skipped images that go with a keyframe
 
 Accept = Callable[[int, np.ndarray, bool], bool]  # stamp, odom_from_camera, has depth
 Decoded = Frame | Masks | Route | None
@@ -63,6 +64,7 @@ class Assembler:
         self._images: deque[tuple[Message, float]] = deque()  # with the time each came
         self._jobs: list[Job] = []
         self._mounts: deque[Mount] = deque(maxlen=MAX_MOUNTS)
+        self._skipped_poses: deque[tuple[int, np.ndarray]] = deque(maxlen=MAX_SKIPPED)
         self._path: Message | None = None
         self._newest_ns: int | None = None
         self._stray_ns: int | None = None
@@ -217,7 +219,10 @@ class Assembler:
             self.health.failed("depth", Unusable("no_depth", text), dropped=False)
         if not self.accept(time_ns, capture.odom_from_camera, capture.depth is not None):
             self._masks.add_image(time_ns, capture.odom_from_camera)
+            self._skipped_poses.append((time_ns, capture.odom_from_camera))
             return
+        capture = replace(capture, skipped_poses=tuple(self._skipped_poses))
+        self._skipped_poses.clear()
         self._masks.add_keyframe(time_ns, capture.odom_from_camera, capture.calibration)
         if self._settings.path_topic:
             with suppress(Unusable):  # to_route says so if no mount is ever known
@@ -270,4 +275,5 @@ class Assembler:
     def _forget_keyframes(self) -> None:
         self._masks.clear()
         self._mounts.clear()
+        self._skipped_poses.clear()
         self._path, self._posed_ns = None, -1

@@ -64,6 +64,7 @@ class Capture:
     depth: DepthCapture | None
     ignore: Message | None
     base_from_camera: np.ndarray | None
+    skipped_poses: tuple[tuple[int, np.ndarray], ...] = ()
 
     def to_frame(self, settings: InputSettings, fixed_ignore: np.ndarray | None) -> Frame:
         with blaming(settings.image_topic):
@@ -93,6 +94,7 @@ class Capture:
             depth_m,
             ignore,
             self.base_from_camera,
+            self.skipped_poses,
         )
 
     def _depth(self, depth: DepthCapture, color: Calibration, scale: float) -> np.ndarray:

@@ -62,6 +62,9 @@ class InputSettings:
     check_poses: bool = setting(
         True, "Leave out keyframes whose images disagree with their poses or with a resumed map."
     )
+    calibrate: bool = setting(
+        True, "Estimate the camera's time offset, mount and lens while mapping, and correct them."
+    )
     check_up: bool = setting(True, "Withhold the grid where the map frame's z seems not to be up.")
     max_pose_gap_s: float = setting(
         0.5, "Longest time between two poses to interpolate over.", limits=(0.001, 60.0)

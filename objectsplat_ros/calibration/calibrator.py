@@ -1,0 +1,166 @@
+"""Calibrates the camera on the keyframes that have passed the checks, and corrects them."""
+
+from dataclasses import astuple, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from objectsplat_ros.calibration import lens
+from objectsplat_ros.calibration.estimator import (
+    COUNT,
+    LENS,
+    MOUNT,
+    OFFSET,
+    READOUT,
+    Fit,
+    locate,
+    with_stretch,
+)
+from objectsplat_ros.calibration.jumps import MAX_SPEED_M_S
+from objectsplat_ros.calibration.linking import Linker
+from objectsplat_ros.calibration.pair import Agreement, depth_errors
+from objectsplat_ros.calibration.shot import Shot
+from objectsplat_ros.calibration.summary import Summary, summarise
+from objectsplat_ros.calibration.trajectory import Trajectory
+from objectsplat_ros.core import rigid
+from objectsplat_ros.core.camera import Pinhole
+from objectsplat_ros.core.frames import Masks
+from objectsplat_ros.depth.tracks import Corners
+from objectsplat_ros.sensors.messages import SECOND_NS
+from objectsplat_ros.settings.input import InputSettings
+
+STRETCH = 24  # keyframes that are adjusted together
+PERIOD = 4  # keyframes between two estimates, for the first two stretches
+MIN_MOUNT_RAD = np.radians(1.5)  # odometry that drifts sideways looks like a turn of this much
+MAX_WARPS = 1024  # keyframes whose masks may still come
+
+
+class Calibrator:
+    """Keyframes come out in order. If correcting them takes their speed, each waits for the next."""
+
+    def __init__(self, settings: InputSettings) -> None:
+        self.held: list[Shot] = []
+        self.summary: Summary = {}  # replaced whole, so any thread may read it
+        self._settings = settings
+        self._warps: dict[int, tuple[Pinhole, np.ndarray, np.ndarray]] = {}  # by stamp
+        self._forget_camera()
+        self._forget_run()
+
+    def add(self, shots: list[Shot]) -> list[Shot]:
+        # Unchecked poses may be wild.
+        if not (self._settings.calibrate and self._settings.check_poses):
+            return shots
+        ready = []
+        for shot in shots:
+            camera = astuple(shot.frame.camera)
+            is_same = self._newest and np.allclose(camera, astuple(self._newest.frame.camera), 0.01)
+            if not (is_same and self._follows_on(shot)):
+                ready += self.end_run()
+            if not is_same:
+                self._forget_camera()
+            self._take(shot)
+        if self._seen < 2 * STRETCH and self._unfitted >= PERIOD:
+            self._estimate()
+        waits = bool(self._constants[[OFFSET, READOUT]].any())
+        return ready + self._release(len(self.held) - waits)
+
+    def flush(self) -> list[Shot]:
+        return self._release(len(self.held))
+
+    def end_run(self) -> list[Shot]:
+        """The next pose does not follow on from the last. The camera stays the same."""
+        self._close_stretch()
+        ready = self.flush()
+        self._forget_run()
+        return ready
+
+    def corrected_masks(self, masks: Masks) -> Masks:
+        """Masks of an image as it came, moved as that image was."""
+        warp = self._warps.get(masks.stamp_ns)
+        return masks if warp is None else lens.corrected_masks(masks, *warp)
+
+    def _forget_camera(self) -> None:
+        self._newest: Shot | None = None
+        self._past = self._fit = Fit()
+        self._constants = np.zeros(COUNT)
+        self._seen = self._unfitted = 0
+        self._turns_mount = False
+        self._depth_gain = 0.0  # how much better depth images agree at the corrected poses
+        self.summary = {}
+
+    def _forget_run(self) -> None:
+        self._trajectory, self._linker = Trajectory(), Linker()
+        self._stretch: dict[int, Corners] = {}
+        self._released: Shot | None = None
+
+    def _follows_on(self, shot: Shot) -> bool:
+        assert self._newest is not None
+        if shot.jump or shot.step is None or shot.step.agreement is Agreement.DISAGREES:
+            return False
+        seconds = (shot.frame.stamp_ns - self._newest.frame.stamp_ns) / SECOND_NS
+        return bool(shot.after(self._newest).baseline_m < MAX_SPEED_M_S * seconds)
+
+    def _take(self, shot: Shot) -> None:
+        self._newest = shot
+        self.held.append(shot)
+        self._trajectory.add(shot.frame)
+        self._stretch[shot.frame.stamp_ns] = self._linker.add(shot)
+        self._seen += 1
+        self._unfitted += 1
+        if len(self._stretch) == STRETCH:
+            self._close_stretch()
+
+    def _close_stretch(self) -> None:
+        self._estimate()
+        self._past, self._stretch = self._fit, {}
+
+    def _estimate(self) -> None:
+        if not (self._newest and self._unfitted):
+            return
+        stretch = self._newest.view.camera, self._trajectory, self._stretch
+        self._fit, self._unfitted = with_stretch(self._past, *stretch, self._constants), 0
+        self._constants = self._fit.constants()
+        self._turns_mount |= bool(np.linalg.norm(self._constants[MOUNT]) > MIN_MOUNT_RAD)
+        self.summary = summarise(self._fit, self._newest.frame.camera, self._settings)
+
+    def _release(self, count: int) -> list[Shot]:
+        shots, self.held = self.held[:count], self.held[count:]
+        constants = self._constants.copy()
+        constants[MOUNT] *= self._turns_mount
+        for shot in shots:
+            if self._released and (constants[OFFSET] or constants[MOUNT].any()):
+                self._compare_depth(self._released, shot, constants)
+            self._released = shot
+        return [self._corrected(shot, constants) for shot in shots]
+
+    def _compare_depth(self, first: Shot, second: Shot, constants: np.ndarray) -> None:
+        """Corners tell of the colour camera, and depth may have a clock and a mount of its own."""
+        if first.view.depth_m is None or second.view.depth_m is None:
+            return
+        before, after = (
+            locate(self._trajectory, shot.frame.stamp_ns, constants)[0] for shot in (first, second)
+        )
+        motions = second.after(first).second_from_first, rigid.invert(after) @ before
+        as_given, corrected = (depth_errors(first.view, second.view, each) for each in motions)
+        self._depth_gain += float(np.nansum(as_given - corrected))
+
+    def _corrected(self, shot: Shot, constants: np.ndarray) -> Shot:
+        frame, has_depth = shot.frame, shot.frame.depth_m is not None
+        self._warps.pop(frame.stamp_ns, None)  # stamps repeat when time has jumped back
+        if not constants.any() or (has_depth and self._depth_gain <= 0):
+            return shot
+        pose, velocity = locate(self._trajectory, frame.stamp_ns, constants)
+        frame = replace(frame, odom_from_camera=pose)
+        if frame.base_from_camera is not None:
+            mount = frame.base_from_camera.copy()
+            mount[:3, :3] = mount[:3, :3] @ Rotation.from_rotvec(constants[MOUNT]).as_matrix()
+            frame = replace(frame, base_from_camera=mount)
+        if constants[LENS].any() and not has_depth:
+            spin = velocity[:3] @ pose[:3, :3]
+            frame = lens.corrected(frame, constants[LENS], spin)
+            self._warps[frame.stamp_ns] = frame.camera, constants[LENS], spin
+            if len(self._warps) > MAX_WARPS:
+                del self._warps[next(iter(self._warps))]
+        corrected = replace(shot, frame=frame)
+        corrected.view = shot.view
+        return corrected
