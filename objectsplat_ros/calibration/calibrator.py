@@ -36,7 +36,7 @@ MAX_WARPS = 1024  # keyframes whose masks may still come
 
 
 class Calibrator:
-    """Keyframes come out in order. If correcting them takes their speed, each waits for the next."""
+    """Keyframes come out in order. Where a correction needs its speed, one waits for the next."""
 
     def __init__(self, settings: InputSettings) -> None:
         self.held: list[Shot] = []

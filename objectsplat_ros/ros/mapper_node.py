@@ -209,6 +209,7 @@ class MapperNode(ManagedNode):
         figures |= {
             f"dropped.{why}": n for why, n in (self._assembler.drops + worker.drops()).items()
         }
+        figures |= {f"calibration.{name}": text for name, text in worker.calibration().items()}
         for stream, count in received.items():
             figures[f"received.{stream}"] = count
             rate_hz = (count - self._counted[stream]) / (now - self._counted_at)
