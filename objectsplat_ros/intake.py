@@ -150,7 +150,7 @@ class Intake:
         while self._routes and not (
             held and any(self._routes[0].stamps_ns >= held[0].frame.stamp_ns)
         ):
-            self._mapper.correct_route(self._routes.pop(0))
+            self._mapper.correct_route(self._calibrator.corrected_route(self._routes.pop(0)))
 
     def _follow_jump(self, jump: Jump) -> None:
         may_be_lost, link = jump.to_origin or self._is_odometry(), jump.earlier_from_later

@@ -3,6 +3,7 @@
 from dataclasses import astuple, replace
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
 from objectsplat_ros.calibration import lens
@@ -14,6 +15,7 @@ from objectsplat_ros.calibration.estimator import (
     READOUT,
     Fit,
     locate,
+    mount_error,
     with_stretch,
 )
 from objectsplat_ros.calibration.jumps import MAX_SPEED_M_S
@@ -24,7 +26,7 @@ from objectsplat_ros.calibration.summary import Summary, summarise
 from objectsplat_ros.calibration.trajectory import Trajectory
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.frames import Masks
+from objectsplat_ros.core.frames import Masks, Route
 from objectsplat_ros.depth.tracks import Corners
 from objectsplat_ros.sensors.messages import SECOND_NS
 from objectsplat_ros.settings.input import InputSettings
@@ -79,10 +81,23 @@ class Calibrator:
         warp = self._warps.get(masks.stamp_ns)
         return masks if warp is None else lens.corrected_masks(masks, *warp)
 
+    def corrected_route(self, route: Route) -> Route:
+        """A route has the clock and the mount of the poses that it corrects."""
+        if not self._applied[: MOUNT.stop].any() or len(route.stamps_ns) < 2:
+            return route
+        times_s = (route.stamps_ns - route.stamps_ns[0]) / SECOND_NS
+        # No further beyond each end than one step.
+        wanted_s = (times_s + self._applied[OFFSET]).clip(
+            -times_s[1], 2 * times_s[-1] - times_s[-2]
+        )
+        poses = PchipInterpolator(times_s, route.map_from_camera)(wanted_s)
+        poses[:, :3, :3] = Rotation.from_matrix(poses[:, :3, :3]).as_matrix()
+        return Route(route.stamps_ns, poses @ mount_error(self._applied))
+
     def _forget_camera(self) -> None:
         self._newest: Shot | None = None
         self._past = self._fit = Fit()
-        self._constants = np.zeros(COUNT)
+        self._constants = self._applied = np.zeros(COUNT)
         self._seen = self._unfitted = 0
         self._turns_mount = False
         self._depth_gain = 0.0  # how much better depth images agree at the corrected poses
@@ -147,14 +162,13 @@ class Calibrator:
     def _corrected(self, shot: Shot, constants: np.ndarray) -> Shot:
         frame, has_depth = shot.frame, shot.frame.depth_m is not None
         self._warps.pop(frame.stamp_ns, None)  # stamps repeat when time has jumped back
-        if not constants.any() or (has_depth and self._depth_gain <= 0):
+        self._applied = constants * (not has_depth or self._depth_gain > 0)
+        if not self._applied.any():
             return shot
         pose, velocity = locate(self._trajectory, frame.stamp_ns, constants)
         frame = replace(frame, odom_from_camera=pose)
         if frame.base_from_camera is not None:
-            mount = frame.base_from_camera.copy()
-            mount[:3, :3] = mount[:3, :3] @ Rotation.from_rotvec(constants[MOUNT]).as_matrix()
-            frame = replace(frame, base_from_camera=mount)
+            frame = replace(frame, base_from_camera=frame.base_from_camera @ mount_error(constants))
         if constants[LENS].any() and not has_depth:
             spin = velocity[:3] @ pose[:3, :3]
             frame = lens.corrected(frame, constants[LENS], spin)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from scipy.special import stdtrit
 
 from objectsplat_ros.calibration.trajectory import Trajectory
+from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.depth.adjustment import GOOD_NOISE
 from objectsplat_ros.depth.bundle import OUTLIER_PX, Bundle
@@ -19,7 +21,7 @@ from objectsplat_ros.sensors.messages import SECOND_NS
 # The constants: seconds, a rotation vector in the camera's frame, and the terms of `lens`.
 OFFSET, MOUNT, LENS, READOUT, COUNT = 0, slice(1, 4), slice(4, 9), 8, 9
 PRIOR = np.array([0.05, 0.03, 0.03, 0.03, 0.02, 0.05, 0.02, 0.02, 0.03])  # standard deviations
-SIGNIFICANT = 3.0  # standard deviations
+CONFIDENCE = 0.99865  # three standard deviations, once the noise is well known
 # Poses jitter in turn and shift, and drift in both from keyframe to keyframe.
 FIRST_NOISE = np.append(GOOD_NOISE, GOOD_NOISE / 10)
 TOLERANCES = (4, 2, 1, 1, 1)  # of each step, in OUTLIER_PX
@@ -42,15 +44,21 @@ class Fit:
     def constants(self) -> np.ndarray:
         """Those that may as well be zero are, so that a right calibration is left exactly alone."""
         values, kept = np.zeros(COUNT), np.arange(COUNT)
+        significant = stdtrit(self.freedom.sum(), CONFIDENCE)  # Student's t
         while len(kept):
             covariance = np.linalg.inv(self.information[np.ix_(kept, kept)])
             best = covariance @ self.pull[kept]
             scores = np.abs(best) / np.sqrt(np.diag(covariance))
-            if scores.min() >= SIGNIFICANT:
+            if scores.min() >= significant:
                 values[kept] = best
                 break
             kept = np.delete(kept, scores.argmin())
         return values
+
+
+def mount_error(constants: np.ndarray) -> np.ndarray:
+    """The real camera's pose in the given one's frame."""
+    return rigid.from_parts(np.zeros(3), Rotation.from_rotvec(constants[MOUNT]).as_quat())
 
 
 def locate(
@@ -58,8 +66,7 @@ def locate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The real camera's pose and velocity when it took the image with this stamp."""
     pose, velocity = trajectory.at(stamp_ns + round(constants[OFFSET] * SECOND_NS))
-    pose[:3, :3] = pose[:3, :3] @ Rotation.from_rotvec(constants[MOUNT]).as_matrix()
-    return pose, velocity
+    return pose @ mount_error(constants), velocity
 
 
 def with_stretch(
@@ -90,6 +97,9 @@ def with_stretch(
         noise = covariance @ (force[:size] - coupling @ change)
         bundle.move_to(effect @ change + np.pad(noise, (0, len(effect) - size)))
 
+        # What the constants may have taken up of the noise is not determined either.
+        shared = covariance @ coupling
+        covariance += shared @ np.linalg.solve(past.information + own, shared.T)
         weighted, determined = precision @ noise, precision - precision @ covariance @ precision
         squares = past.squares + variances**2 * (shapes @ weighted @ weighted)
         freedom = past.freedom + variances * np.tensordot(shapes, determined)
