@@ -34,6 +34,7 @@ from objectsplat_ros.settings.input import InputSettings
 STRETCH = 24  # keyframes that are adjusted together
 PERIOD = 4  # keyframes between two estimates, for the first two stretches
 MIN_MOUNT_RAD = np.radians(1.5)  # odometry that drifts sideways looks like a turn of this much
+DEPTH_ODDS = 3  # depth takes a correction that gains this many times what it loses
 MAX_WARPS = 1024  # keyframes whose masks may still come
 
 
@@ -100,7 +101,7 @@ class Calibrator:
         self._constants = self._applied = np.zeros(COUNT)
         self._seen = self._unfitted = 0
         self._turns_mount = False
-        self._depth_gain = 0.0  # how much better depth images agree at the corrected poses
+        self._depth_gain = self._depth_loss = 0.0  # in how well successive depth images agree
         self.summary = {}
 
     def _forget_run(self) -> None:
@@ -135,7 +136,7 @@ class Calibrator:
         stretch = self._newest.view.camera, self._trajectory, self._stretch
         self._fit, self._unfitted = with_stretch(self._past, *stretch, self._constants), 0
         self._constants = self._fit.constants()
-        self._turns_mount |= bool(np.linalg.norm(self._constants[MOUNT]) > MIN_MOUNT_RAD)
+        self._turns_mount |= bool((np.abs(self._fit.certain()[MOUNT]) > MIN_MOUNT_RAD).any())
         self.summary = summarise(self._fit, self._newest.frame.camera, self._settings)
 
     def _release(self, count: int) -> list[Shot]:
@@ -157,12 +158,15 @@ class Calibrator:
         )
         motions = second.after(first).second_from_first, rigid.invert(after) @ before
         as_given, corrected = (depth_errors(first.view, second.view, each) for each in motions)
-        self._depth_gain += float(np.nansum(as_given - corrected))
+        gain = float(np.nansum(as_given - corrected))
+        self._depth_gain += max(gain, 0)
+        self._depth_loss += max(-gain, 0)
 
     def _corrected(self, shot: Shot, constants: np.ndarray) -> Shot:
         frame, has_depth = shot.frame, shot.frame.depth_m is not None
         self._warps.pop(frame.stamp_ns, None)  # stamps repeat when time has jumped back
-        self._applied = constants * (not has_depth or self._depth_gain > 0)
+        helps_depth = self._depth_gain > DEPTH_ODDS * self._depth_loss
+        self._applied = constants * (helps_depth or not has_depth)
         if not self._applied.any():
             return shot
         pose, velocity = locate(self._trajectory, frame.stamp_ns, constants)
@@ -175,6 +179,6 @@ class Calibrator:
             self._warps[frame.stamp_ns] = frame.camera, constants[LENS], spin
             if len(self._warps) > MAX_WARPS:
                 del self._warps[next(iter(self._warps))]
-        corrected = replace(shot, frame=frame)
-        corrected.view = shot.view
-        return corrected
+        new = replace(shot, frame=frame)
+        new.view = shot.view
+        return new

@@ -44,16 +44,24 @@ class Fit:
     def constants(self) -> np.ndarray:
         """Those that may as well be zero are, so that a right calibration is left exactly alone."""
         values, kept = np.zeros(COUNT), np.arange(COUNT)
-        significant = stdtrit(self.freedom.sum(), CONFIDENCE)  # Student's t
         while len(kept):
-            covariance = np.linalg.inv(self.information[np.ix_(kept, kept)])
-            best = covariance @ self.pull[kept]
-            scores = np.abs(best) / np.sqrt(np.diag(covariance))
-            if scores.min() >= significant:
+            best, scores = self._solve(kept)
+            if scores.min() >= 1:
                 values[kept] = best
                 break
             kept = np.delete(kept, scores.argmin())
         return values
+
+    def certain(self) -> np.ndarray:
+        """Those that no error in the others could account for."""
+        best, scores = self._solve(np.arange(COUNT))
+        return best * (scores >= 1)
+
+    def _solve(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The best values of some constants, and their sizes over what chance could give."""
+        covariance = np.linalg.inv(self.information[np.ix_(free, free)])
+        best, students_t = covariance @ self.pull[free], stdtrit(self.freedom.sum(), CONFIDENCE)
+        return best, np.abs(best) / (students_t * np.sqrt(np.diag(covariance)))
 
 
 def mount_error(constants: np.ndarray) -> np.ndarray:
