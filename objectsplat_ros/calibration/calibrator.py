@@ -34,7 +34,7 @@ from objectsplat_ros.settings.input import InputSettings
 STRETCH = 24  # keyframes that are adjusted together
 PERIOD = 4  # keyframes between two estimates, for the first two stretches
 MIN_MOUNT_RAD = np.radians(1.5)  # odometry that drifts sideways looks like a turn of this much
-DEPTH_ODDS = 3  # depth takes a correction that gains this many times what it loses
+DEPTH_SIGMAS = 1.5  # by which depth must gain; few, as it mostly shares the colour camera's faults
 MAX_WARPS = 1024  # keyframes whose masks may still come
 
 
@@ -101,7 +101,8 @@ class Calibrator:
         self._constants = self._applied = np.zeros(COUNT)
         self._seen = self._unfitted = 0
         self._turns_mount = False
-        self._depth_gain = self._depth_loss = 0.0  # in how well successive depth images agree
+        # How much better each two depth images agree once corrected: the sum, and that of squares.
+        self._depth_gains = np.zeros(2)
         self.summary = {}
 
     def _forget_run(self) -> None:
@@ -159,13 +160,12 @@ class Calibrator:
         motions = second.after(first).second_from_first, rigid.invert(after) @ before
         as_given, corrected = (depth_errors(first.view, second.view, each) for each in motions)
         gain = float(np.nansum(as_given - corrected))
-        self._depth_gain += max(gain, 0)
-        self._depth_loss += max(-gain, 0)
+        self._depth_gains += gain, gain**2
 
     def _corrected(self, shot: Shot, constants: np.ndarray) -> Shot:
         frame, has_depth = shot.frame, shot.frame.depth_m is not None
         self._warps.pop(frame.stamp_ns, None)  # stamps repeat when time has jumped back
-        helps_depth = self._depth_gain > DEPTH_ODDS * self._depth_loss
+        helps_depth = self._depth_gains[0] > DEPTH_SIGMAS * np.sqrt(self._depth_gains[1])
         self._applied = constants * (helps_depth or not has_depth)
         if not self._applied.any():
             return shot
