@@ -27,6 +27,7 @@ from objectsplat_ros.calibration.trajectory import Trajectory
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.frames import Masks, Route
+from objectsplat_ros.depth.adjustment import GOOD_NOISE
 from objectsplat_ros.depth.tracks import Corners
 from objectsplat_ros.sensors.messages import SECOND_NS
 from objectsplat_ros.settings.input import InputSettings
@@ -34,12 +35,12 @@ from objectsplat_ros.settings.input import InputSettings
 STRETCH = 24  # keyframes that are adjusted together
 PERIOD = 4  # keyframes between two estimates, for the first two stretches
 MIN_MOUNT_RAD = np.radians(1.5)  # odometry that drifts sideways looks like a turn of this much
-DEPTH_SIGMAS = 1.5  # by which depth must gain; few, as it mostly shares the colour camera's faults
+DEPTH_SIGMAS = 1  # by which depth must gain; only one, as it mostly shares the faults of colour
 MAX_WARPS = 1024  # keyframes whose masks may still come
 
 
 class Calibrator:
-    """Keyframes come out in order. Where a correction needs its speed, one waits for the next."""
+    """Keyframes come out in order. Those of a camera that is right do not wait, nor change."""
 
     def __init__(self, settings: InputSettings) -> None:
         self.held: list[Shot] = []
@@ -64,8 +65,7 @@ class Calibrator:
             self._take(shot)
         if self._seen < 2 * STRETCH and self._unfitted >= PERIOD:
             self._estimate()
-        waits = bool(self._constants[[OFFSET, READOUT]].any())
-        return ready + self._release(len(self.held) - waits)
+        return ready + self._release(len(self.held) - self._waiting())
 
     def flush(self) -> list[Shot]:
         return self._release(len(self.held))
@@ -116,6 +116,13 @@ class Calibrator:
             return False
         seconds = (shot.frame.stamp_ns - self._newest.frame.stamp_ns) / SECOND_NS
         return bool(shot.after(self._newest).baseline_m < MAX_SPEED_M_S * seconds)
+
+    def _waiting(self) -> int:
+        """How many of the newest keyframes are to wait."""
+        needs_stereo = any(shot.frame.depth_m is None for shot in self.held)
+        if needs_stereo and self._seen < STRETCH and self._fit.noise[0] > GOOD_NOISE[0]:
+            return len(self.held)  # rough poses make the first estimates rough
+        return int(self._constants[[OFFSET, READOUT]].any())  # for the next, which gives its speed
 
     def _take(self, shot: Shot) -> None:
         self._newest = shot

@@ -15,7 +15,7 @@ from objectsplat_ros.depth.tracks import Corners, CornerTracker
 
 # Radians and metres. Rough poses get no more slack, as depth is fused at the given ones.
 GOOD_NOISE = np.array([np.radians(0.1), 0.002])
-ZOOM_SIGMA = 0.002  # for one window; what holds over the run is corrected before it gets here
+ZOOM_SIGMA = 0.005  # for one window; what holds over the run is corrected before it gets here
 STEPS = 3
 ADJUSTED = 14  # newest keyframes, whose poses are fitted to their corners
 

@@ -63,7 +63,7 @@ class InputSettings:
         True, "Leave out keyframes whose images disagree with their poses or with a resumed map."
     )
     calibrate: bool = setting(
-        True, "Estimate the camera's time offset, mount and lens while mapping, and correct them."
+        True, "Estimate and correct the camera's time offset, mount and lens. Needs check_poses."
     )
     check_up: bool = setting(True, "Withhold the grid where the map frame's z seems not to be up.")
     max_pose_gap_s: float = setting(

@@ -113,6 +113,23 @@ def test_a_time_offset_is_corrected_from_the_first_keyframe_on(depth, offset_s):
     assert errors_deg(passed).max() < 0.25 < 1 < errors_deg(given).max()
 
 
+def rough(time_s):
+    return hand_held(time_s) @ w.turn(*np.random.default_rng(rec.ns(time_s)).normal(0, 0.4, 3))
+
+
+@pytest.mark.parametrize(
+    ("pose_at", "least", "most"), [(hand_held, 0, 0), (late, 1, 1), (rough, 8, 16)]
+)
+def test_keyframes_wait_only_for_a_reason_and_never_through_a_pause(pose_at, least, most):
+    mapped = []
+    intake = Intake(Recorder(), mapped.append, print)
+    for frame in frames(pose_at=pose_at)[:16]:
+        intake.add_frame(frame)
+    assert least <= 16 - len(mapped) <= most
+    intake.pause()
+    assert [frame.stamp_ns for frame in mapped] == [rec.ns(t) for t in TIMES_S[:16]]
+
+
 def test_the_reported_offset_is_the_one_to_set():
     _, found = calibrated(frames(pose_at=late), input__time_offset_s=-0.2)
     assert found["time_offset_s"] == pytest.approx(-0.23, abs=0.002)

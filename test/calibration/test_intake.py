@@ -132,6 +132,13 @@ def test_map_and_doctor_name_the_same_fault(tmp_path, capsys):
     assert line.level == "FAIL"
 
 
+def test_map_reports_a_late_camera(tmp_path):
+    bag = w.bag(tmp_path / "bag", lambda time_s: w.world_from_base(time_s + 0.04))
+    assert run_map(bag, tmp_path) == 0
+    offset = json.loads((tmp_path / "report.json").read_text())["calibration"]["time_offset_s"]
+    assert offset["value"] == pytest.approx(-0.04, abs=0.004) and offset["sigma"] < 0.01
+
+
 def test_map_counts_a_wild_pose_and_writes_every_file(tmp_path, capsys):
     def once_wild(time_s):
         return rec.shift(2000 * (abs(time_s - 1.5) < 0.1)) @ w.world_from_base(time_s)

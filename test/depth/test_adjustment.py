@@ -69,6 +69,14 @@ def test_exact_poses_and_a_right_focal_length_are_left_alone():
     assert np.abs(adjusted - POSES).max() < 1e-4 and zoom == pytest.approx(1, abs=1e-4)
 
 
+def test_false_matches_do_not_pull_exact_poses():
+    rng = np.random.default_rng(0)
+    corners = exact_corners(POSES, CAMERA, rng)
+    for each in corners:
+        each.pixels[:40] = rng.uniform(0, 192, (40, 2))
+    assert np.abs(adjust(CAMERA, POSES, corners)[0] - POSES).max() < 5e-4
+
+
 def test_the_focal_length_moves_towards_the_true_one():
     true = replace(CAMERA, fx=CAMERA.fx * 1.01, fy=CAMERA.fy * 1.01)
     turning = [scenes.look_at((-0.6, k / 10, 1.2), (2, k % 3 - 1, k % 2)) for k in range(10)]
