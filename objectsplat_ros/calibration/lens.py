@@ -38,12 +38,21 @@ def source_pixels(camera: Pinhole, lens: np.ndarray, spin: np.ndarray) -> np.nda
 def corrected(frame: Frame, lens: np.ndarray, spin: np.ndarray) -> Frame:
     """The frame as its calibrated pinhole would have seen it, all at one moment."""
     where = source_pixels(frame.camera, lens, spin)
-    color = cv2.remap(frame.color, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    color = _remap(frame.color, where, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
     usable = np.ones(color.shape[:2], bool) if frame.ignore is None else ~frame.ignore
-    ignore = cv2.remap(usable.view(np.uint8), where, None, cv2.INTER_NEAREST) == 0
+    ignore = _remap(usable.view(np.uint8), where) == 0
     return replace(frame, color=color, ignore=ignore)
 
 
 def corrected_masks(masks: Masks, camera: Pinhole, lens: np.ndarray, spin: np.ndarray) -> Masks:
     where = source_pixels(camera.resized(*masks.numbers.shape[::-1]), lens, spin)
-    return replace(masks, numbers=cv2.remap(masks.numbers, where, None, cv2.INTER_NEAREST))
+    return replace(masks, numbers=_remap(masks.numbers, where))
+
+
+def _remap(
+    image: np.ndarray,
+    where: np.ndarray,
+    interpolation: int = cv2.INTER_NEAREST,
+    border: int = cv2.BORDER_CONSTANT,
+) -> np.ndarray:
+    return cv2.remap(image, where, None, interpolation, borderMode=border)  # type: ignore[call-overload]

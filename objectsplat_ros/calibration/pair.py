@@ -171,10 +171,10 @@ def depth_errors(first: View, second: View, second_from_first: np.ndarray) -> np
     assert first.depth_m is not None and second.depth_m is not None
     points = rigid.apply(second_from_first, first.points()) @ second.depth_camera.matrix.T
     depth_m = np.where((first.depth_m > 0) & (points[..., 2] > NEAREST_M), points[..., 2], np.nan)
-    pixels = np.nan_to_num(points[..., :2] / depth_m[..., None]).astype(np.float32)
+    column, row = (np.nan_to_num(points[..., k] / depth_m).astype(np.float32) for k in (0, 1))
     # Inverse depth is linear across a plane.
     nearness = 1 / np.where(second.depth_m > 0, second.depth_m, np.float32(np.nan))
-    there = cv2.remap(nearness, pixels, None, cv2.INTER_LINEAR, borderValue=(np.nan,))
+    there = cv2.remap(nearness, column, row, cv2.INTER_LINEAR, borderValue=(np.nan,))
     return np.minimum(np.abs(there * depth_m - 1), DEPTH_SHARE)
 
 
