@@ -234,3 +234,12 @@ def test_a_corrected_route_keeps_the_time_offset():
     true = {rec.ns(t): mapper.placement.to_world(loop @ hand_held(t)) for t in TIMES_S}
     gaps = np.array([rigid.separation(pose, true[stamp]) for stamp, pose in placed.items()])
     assert (gaps.max(axis=0) < (0.01, np.radians(0.3))).all()
+
+
+def test_a_still_camera_blank_images_and_utm_coordinates_show_no_fault():
+    first = frames(depth=True)[0]
+    still = [replace(first, stamp_ns=rec.ns(2.0 * k)) for k in range(30)]
+    blank = [replace(each, color=each.color * 0) for each in frames()]
+    for given in (still, blank, w.moved(frames(), rec.shift(412e3, 5612e3, 300, yaw=2))):
+        passed, found = calibrated(given)
+        assert untouched(given, passed) and np.isfinite(list(found.values())).all()

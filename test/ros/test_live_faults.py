@@ -40,6 +40,7 @@ def test_a_wild_pose_and_a_world_with_z_down_are_told_and_the_grid_recovers(tmp_
         peer.hears("mapper", "from those around it")
         values = peer.status("mapper", lambda _, values: values.get("keyframes") == "11")[1]
         assert values["dropped.wild_pose"] == "1"
+        assert values["calibration.time_offset_s"].startswith("0.0 +- ")
         peer.until(lambda: grids and 0 in grids[-1].data)
 
         assert peer.call(Trigger, "mapper/reset").success
