@@ -54,10 +54,10 @@ def along_route(stamps_ns: np.ndarray, poses: np.ndarray, route: Route) -> np.nd
     """
     ours, theirs = ((stamps - stamps_ns[0]) / 1e9 for stamps in (stamps_ns, route.stamps_ns))
     times = np.union1d(ours, theirs[(theirs >= ours[0]) & (theirs <= ours[-1])])
-    doubt = _doubt(ours, times) + _doubt(theirs, times)
-    at_samples = (doubt[np.isin(times, samples)] for samples in (ours, theirs))
+    uncertainty = _uncertainty(ours, times) + _uncertainty(theirs, times)
+    at_samples = (uncertainty[np.isin(times, samples)] for samples in (ours, theirs))
     usual = min(np.median(values) for values in at_samples if len(values))
-    times = times[doubt <= max(CLOSE_IN_TIME_S**2, 2 * usual)]
+    times = times[uncertainty <= max(CLOSE_IN_TIME_S**2, 2 * usual)]
     before, after = _sample(ours, poses, times), _sample(theirs, route.map_from_camera, times)
     corrections = after @ np.linalg.inv(before)
     # Blending the two corrected poses does not depend on where the frame's origin is.
@@ -71,7 +71,7 @@ def along_route(stamps_ns: np.ndarray, poses: np.ndarray, route: Route) -> np.nd
     return blend
 
 
-def _doubt(samples: np.ndarray, times: np.ndarray) -> np.ndarray:
+def _uncertainty(samples: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The error of interpolating between samples, for each unit of acceleration."""
     after = np.searchsorted(samples, times).clip(max=len(samples) - 1)
     return (samples[after] - times) * (times - samples[(after - 1).clip(0)])

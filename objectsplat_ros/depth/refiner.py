@@ -55,7 +55,7 @@ class DepthRefiner(nn.Module):
         return offered + MAX_CORRECTION * (correction / 8).tanh(), log_error - 3
 
 
-def most_certain(verdict: Candidates) -> Candidates:
+def most_certain(candidates: Candidates) -> Candidates:
     """Both parts [B, h, w], for the candidate with the least error."""
-    log_error, best = verdict[1].min(1, keepdim=True)
-    return verdict[0].gather(1, best)[:, 0], log_error[:, 0]
+    log_error, best = candidates[1].min(1, keepdim=True)
+    return candidates[0].gather(1, best)[:, 0], log_error[:, 0]

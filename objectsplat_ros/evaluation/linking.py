@@ -17,10 +17,10 @@ SCALES = (1, 2, 4)
 # A large cell can hold both sides of a wall, so it links only views taken soon after each other.
 NEAR_VIEWS = 4
 
-Sighting = tuple[np.ndarray, np.ndarray]  # one view's cells, and the segment in each
+Observation = tuple[np.ndarray, np.ndarray]  # one view's cells, and the segment in each
 
 
-def link_segments(sightings: Sequence[Sighting], segments: int) -> np.ndarray:
+def link_segments(observations: Sequence[Observation], segments: int) -> np.ndarray:
     """The instance of each segment from 0 (unknown) to `segments`.
 
     A segment is one mask in one view. Two are one instance if they agree on most of what both
@@ -28,7 +28,7 @@ def link_segments(sightings: Sequence[Sighting], segments: int) -> np.ndarray:
     up together.
     """
     view_of = np.zeros(segments + 1, np.int64)
-    for view, (_, seen) in enumerate(sightings):
+    for view, (_, seen) in enumerate(observations):
         view_of[seen] = view
     leader = list(range(segments + 1))
     views = [1 << view for view in view_of.tolist()]  # of each leader's instance, as bits
@@ -40,7 +40,7 @@ def link_segments(sightings: Sequence[Sighting], segments: int) -> np.ndarray:
         return segment
 
     for scale in SCALES:
-        for first, second in _agreeing([_enlarged(each, scale) for each in sightings], view_of):
+        for first, second in _agreeing([_enlarged(each, scale) for each in observations], view_of):
             low, high = sorted((find(first), find(second)))
             trusted = scale == 1 or view_of[second] - view_of[first] <= NEAR_VIEWS
             if trusted and not views[low] & views[high]:
@@ -49,18 +49,20 @@ def link_segments(sightings: Sequence[Sighting], segments: int) -> np.ndarray:
     return np.unique([find(each) for each in range(segments + 1)], return_inverse=True)[1]
 
 
-def _enlarged(sighting: Sighting, scale: int) -> Sighting:
+def _enlarged(observation: Observation, scale: int) -> Observation:
     """In larger cells, without those that hold more than one segment."""
     if scale == 1:
-        return sighting
-    cells, seen = sighting
+        return observation
+    cells, seen = observation
     cells, first, group = np.unique(coarser(cells, scale), return_index=True, return_inverse=True)
     pure = np.bincount(group, seen != seen[first][group]) == 0
     return cells[pure], seen[first][pure]
 
 
-def _agreeing(sightings: Sequence[Sighting], view_of: np.ndarray) -> Iterator[tuple[int, int]]:
-    shared = _shared_cells(sightings, len(view_of))
+def _agreeing(
+    observations: Sequence[Observation], view_of: np.ndarray
+) -> Iterator[tuple[int, int]]:
+    shared = _shared_cells(observations, len(view_of))
     first, second, cells = shared.row, shared.col, shared.data
     union = _total(cells, first, view_of[second]) + _total(cells, second, view_of[first]) - cells
     margin = cells - MIN_IOU * union
@@ -69,13 +71,13 @@ def _agreeing(sightings: Sequence[Sighting], view_of: np.ndarray) -> Iterator[tu
     return zip(first[order].tolist(), second[order].tolist(), strict=True)
 
 
-def _shared_cells(sightings: Sequence[Sighting], size: int) -> sparse.coo_matrix:
+def _shared_cells(observations: Sequence[Observation], size: int) -> sparse.coo_matrix:
     """For pairs of segments, the earlier first, how many cells both were seen in."""
-    cells, seen = (np.concatenate(column) for column in zip(*sightings, strict=True))
+    cells, seen = (np.concatenate(column) for column in zip(*observations, strict=True))
     order = np.argsort(cells, kind="stable")
     cells, seen = cells[order], seen[order]
     shared = sparse.csr_matrix((size, size), dtype=np.int64)
-    # A sighting meets the 1st, 2nd, 4th... later one of its cell. All pairs would be quadratic.
+    # An observation meets the 1st, 2nd, 4th... later one of its cell. All pairs would be quadratic.
     lag = 1
     while (same := cells[lag:] == cells[:-lag]).any():
         pairs = seen[:-lag][same], seen[lag:][same]

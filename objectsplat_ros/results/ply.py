@@ -1,4 +1,4 @@
-"""Meshes, labelled clouds and Gaussian splats as binary PLY files."""
+"""Meshes, labelled clouds and Gaussian splats as binary PLY files. plyfile is under the GPL."""
 
 from collections.abc import Mapping
 from pathlib import Path

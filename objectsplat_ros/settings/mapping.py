@@ -44,6 +44,8 @@ class MapSettings:
         limits=(0.005, 10.0),
     )
     memory_mb: int = setting(
-        512, "Map data kept on the device and the host; the rest is paged to disk.", limits=(1, 1_000_000)
+        512,
+        "Map data kept on the device and the host; the rest is paged to disk.",
+        limits=(1, 1_000_000),
     )
     page_folder: str = setting("/var/tmp", "Folder on a real disk for paged map data.")

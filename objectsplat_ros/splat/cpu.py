@@ -9,7 +9,7 @@ from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.splat.cpu_backward import composite_backward, sum_slots
 from objectsplat_ros.splat.cpu_forward import EXTRA, bin_spans, composite
 from objectsplat_ros.splat.cpu_projection import COLOR, OPACITY, REACH, Z, project, project_backward
-from objectsplat_ros.splat.lanes import TILE
+from objectsplat_ros.splat.lanes import TILE_PX
 from objectsplat_ros.splat.surfels import Rendering, Surfels
 
 
@@ -57,13 +57,13 @@ class _Rasterize(torch.autograd.Function):
         boxes = np.zeros((len(extra), 4), np.int32)
         project(*surfels, pose, lens, (camera.width, camera.height), table, boxes)
 
-        rows, columns = -(-camera.height // TILE), -(-camera.width // TILE)
+        rows, columns = -(-camera.height // TILE_PX), -(-camera.width // TILE_PX)
         order = _nearest_first(table, boxes)
         starts, places = bin_spans(boxes, order, 1, rows)
         # Threads take runs of jobs, so the golden ratio gives each rows from all over the image.
         jobs = np.argsort(np.arange(rows) * 0.618034 % 1)
         scene = (table, extra, boxes, starts, order.take(places), jobs, lens)
-        image = torch.empty(EXTRA + extra.shape[1], rows * TILE, columns * TILE)
+        image = torch.empty(EXTRA + extra.shape[1], rows * TILE_PX, columns * TILE_PX)
         sources = np.empty(image.shape[1:], np.int32)
         composite(*scene, image.numpy(), sources)
         ctx.save_for_backward(*values[:3], image)

@@ -41,7 +41,7 @@ from objectsplat_ros.splat.cpu_projection import (
     serial,
     threaded,
 )
-from objectsplat_ros.splat.lanes import LANES, TILE, any_lane, load, spread, total, where
+from objectsplat_ros.splat.lanes import LANES, TILE_PX, any_lane, load, spread, total, where
 
 
 @inlined
@@ -131,7 +131,7 @@ def _depth_backward(
         if depth == 0 or d_depth == 0:
             continue
         ray = (pixels[2, lane], pixels[3, lane], np.float32(1))
-        source = sources[lane // TILE, lane % TILE]
+        source = sources[lane // TILE_PX, lane % TILE_PX]
         if source == FROM_BLEND:
             facing = sums[0, lane] * ray[0] + sums[1, lane] * ray[1] + sums[2, lane]
             d_sums[BLEND_OFFSET, lane] = d_depth / facing
@@ -150,10 +150,10 @@ def _depth_backward(
 @inlined
 def _read_tile(image: np.ndarray, top: int, left: int, tile: np.ndarray) -> None:
     for channel in range(len(image)):
-        for row in range(TILE):
-            for step in range(TILE):
+        for row in range(TILE_PX):
+            for step in range(TILE_PX):
                 value = image[channel, np.uint64(top + row), np.uint64(left + step)]
-                tile[channel, row * TILE + step] = value
+                tile[channel, row * TILE_PX + step] = value
 
 
 @serial
@@ -169,16 +169,16 @@ def _replay_row(
     d_image: np.ndarray,
     d_slots: np.ndarray,
 ) -> None:
-    columns = image.shape[2] // TILE
+    columns = image.shape[2] // TILE_PX
     starts, places = bin_spans(boxes, members, 0, columns)
     pixels, sums, d_sums = scratch(4), scratch(len(image)), scratch(len(image))
     d_slots.fill(0)
     for column in range(columns):
-        left = column * TILE
+        left = column * TILE_PX
         set_pixels(pixels, top, left, lens)
         _read_tile(image, top, left, sums)
         _read_tile(d_image, top, left, d_sums)
-        tile_sources = sources[top : top + TILE, left : left + TILE]
+        tile_sources = sources[top : top + TILE_PX, left : left + TILE_PX]
         _depth_backward(table, members, tile_sources, pixels, sums, d_sums, d_slots)
         listed = places[starts[column] : starts[column + 1]]
         _replay_tile(table, extra, members, listed, pixels, sums, d_sums, d_slots)
@@ -205,7 +205,9 @@ def composite_backward(
             slots[starts[row] : starts[row + 1]],
             d_slots[starts[row] : starts[row + 1]],
         )
-        _replay_row(table, extra, boxes, members, row * TILE, lens, image, sources, d_image, d_row)
+        _replay_row(
+            table, extra, boxes, members, row * TILE_PX, lens, image, sources, d_image, d_row
+        )
 
 
 @serial

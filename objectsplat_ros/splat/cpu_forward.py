@@ -24,7 +24,7 @@ from objectsplat_ros.splat.cpu_projection import (
     serial,
     threaded,
 )
-from objectsplat_ros.splat.lanes import LANES, TILE, any_lane, load, spread, store, where
+from objectsplat_ros.splat.lanes import LANES, TILE_PX, any_lane, load, spread, store, where
 
 # The image's channels: the table's blended columns, these, then the extra channels.
 ALPHA, DISTORTION, DEPTH, EXTRA = BLENDED, BLENDED + 1, BLENDED + 2, BLENDED + 3
@@ -65,7 +65,7 @@ def scratch(rows: int) -> np.ndarray:
 def set_pixels(pixels: np.ndarray, top: int, left: int, lens: Lens) -> None:
     """Rows of `pixels`: column, row, and the ray's x and y."""
     for lane in range(LANES):
-        pixels[0, lane], pixels[1, lane] = left + lane % TILE, top + lane // TILE
+        pixels[0, lane], pixels[1, lane] = left + lane % TILE_PX, top + lane // TILE_PX
     store(pixels, 2, (load(pixels, 0) - lens[2]) / lens[0])
     store(pixels, 3, (load(pixels, 1) - lens[3]) / lens[1])
 
@@ -158,11 +158,11 @@ def _composite_row(
     image: np.ndarray,
     sources: np.ndarray,
 ) -> None:
-    columns = image.shape[2] // TILE
+    columns = image.shape[2] // TILE_PX
     starts, places = bin_spans(boxes, members, 0, columns)
     pixels, sums = scratch(4), scratch(len(image))
     for column in range(columns):
-        left = column * TILE
+        left = column * TILE_PX
         set_pixels(pixels, top, left, lens)
         for channel in range(len(sums)):
             store(sums, channel, spread(0))
@@ -178,11 +178,11 @@ def _composite_row(
                 if abs(blend - depth) < footprint.BLEND_TOLERANCE * depth:
                     source, depth = FROM_BLEND, blend
             sums[DEPTH, lane] = depth
-            sources[top + lane // TILE, left + lane % TILE] = source
+            sources[top + lane // TILE_PX, left + lane % TILE_PX] = source
         for channel in range(len(sums)):
-            for row in range(TILE):
-                for step in range(TILE):
-                    value = sums[channel, row * TILE + step]
+            for row in range(TILE_PX):
+                for step in range(TILE_PX):
+                    value = sums[channel, row * TILE_PX + step]
                     image[channel, np.uint64(top + row), np.uint64(left + step)] = value
 
 
@@ -202,4 +202,4 @@ def composite(
     for job in prange(len(jobs)):
         row = jobs[job]
         members = slots[starts[row] : starts[row + 1]]
-        _composite_row(table, extra, boxes, members, row * TILE, lens, image, sources)
+        _composite_row(table, extra, boxes, members, row * TILE_PX, lens, image, sources)

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit, prange
 
 from objectsplat_ros.splat.footprint import EDGE_SIGMAS, LOW_PASS, MIN_ALPHA, NEAR_M, PLANE_REACH
-from objectsplat_ros.splat.lanes import TILE
+from objectsplat_ros.splat.lanes import TILE_PX
 
 # The table's columns. The BLENDED ones from NORMAL on are composited; REACH has no gradient.
 U, V, PIXEL, OPACITY, NORMAL, OFFSET, Z, COLOR, REACH = 0, 3, 6, 8, 9, 12, 13, 14, 17
@@ -90,7 +90,7 @@ def _tile_span(
     least = sigmas / math.sqrt(LOW_PASS)
     low = max(np.ceil(pixel + min(middle - half, -least)), 0.0)
     high = min(np.floor(pixel + max(middle + half, least)), size - 1.0)
-    return (int(low) // TILE, int(high) // TILE + 1) if low <= high else (0, 0)
+    return (int(low) // TILE_PX, int(high) // TILE_PX + 1) if low <= high else (0, 0)
 
 
 @threaded

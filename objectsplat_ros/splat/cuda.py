@@ -16,7 +16,7 @@ from objectsplat_ros.splat import footprint
 from objectsplat_ros.splat.planes import Planes, pixel_rays, to_planes, to_rendering
 from objectsplat_ros.splat.surfels import Rendering, Surfels
 
-TILE = 16
+GSPLAT_TILE_PX = 16
 # Channels in one pass: the backward kernel's shared memory then fits every GPU's 48 KiB.
 GROUP = 32
 
@@ -32,10 +32,15 @@ def render_cuda(
     transforms = torch.cat([focal * sideways + principal * forward, forward], dim=1)
     pixels = transforms[:, :2, 2] / forward[:, :, 2].clamp(min=footprint.NEAR_M)
 
-    columns, rows = math.ceil(camera.width / TILE), math.ceil(camera.height / TILE)
+    columns, rows = (
+        math.ceil(camera.width / GSPLAT_TILE_PX),
+        math.ceil(camera.height / GSPLAT_TILE_PX),
+    )
     middles, radii = _boxes(planes, transforms, pixels)
     depths = planes.centres[None, :, 2].detach()
-    _, keys, listed = gsplat.isect_tiles(middles[None], radii[None], depths, TILE, columns, rows)
+    _, keys, listed = gsplat.isect_tiles(
+        middles[None], radii[None], depths, GSPLAT_TILE_PX, columns, rows
+    )
     starts = gsplat.isect_offset_encode(keys, 1, columns, rows)
 
     def composite(channels: torch.Tensor) -> list[torch.Tensor]:
@@ -52,7 +57,7 @@ def render_cuda(
             densify=torch.zeros_like(pixels)[None],
             image_width=camera.width,
             image_height=camera.height,
-            tile_size=TILE,
+            tile_size=GSPLAT_TILE_PX,
             isect_offsets=starts,
             flatten_ids=listed,
             distloss=True,

@@ -13,8 +13,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-TILE = 8
-LANES = TILE * TILE
+TILE_PX = 8
+LANES = TILE_PX * TILE_PX
 
 # An intrinsic's first parameter is Numba's typing context, which callers do not pass.
 intrinsic: Callable[[Callable], Callable] = extending.intrinsic
