@@ -27,8 +27,8 @@ def sparse_surfels(images, device):
         corners = tracker.track(camera, grey, image.usable, pose)
         for number, (u, v) in zip(corners.ids, corners.pixels, strict=True):
             ray = pose[:3, :3] @ ((u - camera.cx) / camera.fx, (v - camera.cy) / camera.fy, 1)
-            sighting = [*pose[:3, 3], *ray / np.linalg.norm(ray), *image.color[int(v), int(u)]]
-            tracks.setdefault(number, []).append(sighting)
+            observation = [*pose[:3, 3], *ray / np.linalg.norm(ray), *image.color[int(v), int(u)]]
+            tracks.setdefault(number, []).append(observation)
     rows = []
     for eyes, rays, colors in (np.hsplit(np.array(track), 3) for track in tracks.values()):
         if len(rays) >= 3 and rays[0] @ rays[-1] < np.cos(np.radians(1.5)):

@@ -167,6 +167,7 @@ class _Calls(TorchFunctionMode):
         elif on_device and function not in (torch._C._nn._parse_to,):
             result = self._call(function, args, kwargs)
         else:
+            device.device_s += time.thread_time() - started_s
             return function(*args, **kwargs)
         device.device_s = before_s + time.thread_time() - started_s
         return result

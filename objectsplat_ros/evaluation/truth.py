@@ -80,7 +80,7 @@ def prepare_truth(
     views: Sequence[TrueView], stable_ids: bool = False, far_m: float = FAR_M
 ) -> Truth:
     """From views with depth. Unless `stable_ids`, mask numbers mean nothing outside their view."""
-    judged, thinner, sightings, segments = [], Thinner(columns=4), [], 0
+    judged, thinner, observations, segments = [], Thinner(columns=4), [], 0
     # A cell takes the instance of its first point, so views that have masks go first.
     for view in sorted(views, key=lambda view: view.numbers is None):
         assert view.depth_m is not None
@@ -96,9 +96,9 @@ def prepare_truth(
             segments += int(rank.max())
         cells, rows = thinner.add(np.column_stack([points, numbers]))
         if (masked := rows[:, 3] > 0).any():
-            sightings.append((cells[masked], rows[masked, 3].astype(np.uint32)))
+            observations.append((cells[masked], rows[masked, 3].astype(np.uint32)))
     rows = thinner.rows()
     points, ids = rows[:, :3].copy(), rows[:, 3].astype(np.int64)
-    if sightings and not stable_ids:
-        ids = link_segments(sightings, segments)[ids]
+    if observations and not stable_ids:
+        ids = link_segments(observations, segments)[ids]
     return Truth(judged, points, ids, far_m)
