@@ -3,7 +3,8 @@
     python benchmarks/device.py BAG [--profile quality] [--objects] [--publish] [--syncs]
 
 The bag is mapped on one thread with a pretend device (see pretend_device.py). Host time is all CPU
-time outside the device's work, reading the bag and the checks included. Exits with 1 if geometry in `realtime` is over a limit.
+time outside the device's work, reading the bag and the checks included.
+Exits with 1 if geometry in `realtime` is over a limit.
 """
 
 import argparse
@@ -52,7 +53,8 @@ def measure(args):
         HOST: host_ms,
         "Launches by torch": each["launches"],
         "Launches by Numba": each["kernels"],
-        "A guess at what those cost, ms": LAUNCH_MS * each["launches"] + KERNEL_MS * each["kernels"],
+        "A guess at what those cost, ms": LAUNCH_MS * each["launches"]
+        + KERNEL_MS * each["kernels"],
         "Up, MB": each["up"] / 1e6,
         "Down, MB": each["down"] / 1e6,
         BYTES: (each["up"] + each["down"]) / 1e6,
