@@ -30,7 +30,7 @@ from objectsplat_ros.surface.distance import box_points
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 from support.launching import launch
-from support.peer import Peer
+from support.peer import LATCHED, Peer
 
 TOPICS = {
     "objects": Objects,
@@ -110,7 +110,8 @@ def node(result, target, text, box, scratch):
             seconds(lambda: peer.call(srv.GetDistances, "mapper/get_distances", **ready)),
         )
         for name, kind in TOPICS.items():
-            messages = peer.listen(kind, name)
+            messages = []  # left as bytes, since Python takes far longer to read a mesh's markers
+            peer.create_subscription(kind, name, messages.append, LATCHED, raw=True)
             yield (
                 f"Topic: first `{name}`",
                 seconds(lambda got=messages: peer.until(lambda: got)),

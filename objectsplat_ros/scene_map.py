@@ -1,6 +1,6 @@
 """A map of surfaces and objects, and all that can be asked of it. Answers are in the map frame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +8,10 @@ import torch
 
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.snapshot import Chunk, Grid, MapObject, Snapshot
-from objectsplat_ros.core.tiles import Tile, tiles_around
+from objectsplat_ros.core.tiles import TILE, Tile, tiles_around, tiles_between
 from objectsplat_ros.core.transfer import download, indices
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.map.anchor_store import MARGIN_CELLS
 from objectsplat_ros.map.keyframe_store import Entry
 from objectsplat_ros.map.layers import Layers
 from objectsplat_ros.map.placement import Placement
@@ -22,7 +23,7 @@ from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.splat.anchors import render_anchors
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.rasterizer import SOLID_ALPHA, solid_depth
-from objectsplat_ros.surface.chunks import build_chunks, concatenate
+from objectsplat_ros.surface.chunks import build_chunks, concatenate, part_of
 from objectsplat_ros.surface.distance import Distances
 
 
@@ -61,10 +62,10 @@ class SceneMap:
         chunks = self.chunks(tiles_around(self.layers.anchors.tiles()))
         return Snapshot(self.map_frame, self.stamp_ns, chunks, self.objects())
 
-    def chunks(self, tiles: Iterable[Tile], only_id: int | None = None) -> dict[Tile, Chunk]:
+    def chunks(self, tiles: Iterable[Tile]) -> dict[Tile, Chunk]:
         """Of those of the tiles that hold anything."""
         place = self.placement.origin, self.settings.map.mesh_detail
-        return dict(build_chunks(self.layers.edits, sorted(tiles), *place, only_id))
+        return dict(build_chunks(self.layers.edits, sorted(tiles), *place))
 
     def objects(self) -> tuple[MapObject, ...]:
         listed = self.labels.listing.objects(self.placement.origin)
@@ -129,9 +130,24 @@ class SceneMap:
         return Distances(layers.edits, layers.free, most_m).at(points)
 
     def object_chunk(self, object_id: int) -> Chunk:
-        object_id, tiles = self._locate(object_id)
-        # Its surface may reach a little into tiles that hold none of its anchors.
-        return concatenate(self.chunks(tiles_around(tiles), object_id).values())
+        return next(self.object_chunks([object_id]))
+
+    def object_chunks(self, ids: Iterable[int]) -> Iterator[Chunk]:
+        """A tile that several of them share is meshed once."""
+        located = [(i, self._reached_by(i, tiles)) for i, tiles in map(self._locate, ids)]
+        chunks = self.chunks(set().union(*(tiles for _, tiles in located)))
+        for object_id, tiles in located:
+            yield concatenate(part_of(chunks[t], object_id) for t in sorted(tiles & chunks.keys()))
+
+    def _reached_by(self, object_id: int, tiles: list[Tile]) -> set[Tile]:
+        """An object's surface may reach a little into tiles that hold none of its anchors."""
+        reached: set[Tile] = set()
+        for tile in tiles:
+            anchors = self.layers.anchors.records([tile])
+            cells = anchors["cell"][anchors["label"] == object_id]
+            low, high = cells.min(axis=0) - MARGIN_CELLS, cells.max(axis=0) + MARGIN_CELLS
+            reached.update(tiles_between(low // TILE, high // TILE))
+        return reached
 
     def remove_object(self, object_id: int) -> None:
         self.layers.edits.removed.add(self._edit(object_id))

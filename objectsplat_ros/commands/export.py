@@ -30,10 +30,11 @@ def run(args: argparse.Namespace) -> None:
         objects = objects_by_id(scene, [matches[0][0]])
     else:
         objects = objects_by_id(scene, args.id) if args.id else list(scene.objects())
-    for found in objects:
+    chunks = scene.object_chunks(found.id for found in objects)
+    for found, parts in zip(objects, chunks, strict=True):
         folder = args.out / f"object_{found.id}"
         folder.mkdir(parents=True, exist_ok=True)
-        chunk = join_chunks([scene.object_chunk(found.id)])
+        chunk = join_chunks([parts])
         anchors = scene.anchors(scene.labels.tiles_of(found.id))
         ply.write_mesh(folder / "mesh.ply", chunk.mesh)
         ply.write_cloud(folder / "cloud.ply", chunk.cloud)

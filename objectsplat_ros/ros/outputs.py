@@ -210,9 +210,9 @@ class Outputs:
         self._node.destroy_publisher(self._id_changes)
 
     def _update_chunks(self, scene: SceneMap, header: Header) -> None:
-        changes = self._subscriber.snapshot(scene)
-        anyone_new = any(topic.needs_whole for topic in self._chunked)
-        whole = scene.snapshot().chunks if anyone_new else {}
+        new = [topic.needs_whole for topic in self._chunked if topic.needs_whole or topic.listeners]
+        changes = self._subscriber.snapshot(scene, everything=any(new) and all(new))
+        whole = scene.snapshot().chunks if any(new) and not all(new) else changes.chunks
         for topic in self._chunked:
             if topic.needs_whole:
                 topic.update(header, whole)

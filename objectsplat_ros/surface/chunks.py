@@ -16,16 +16,15 @@ TILES_AT_ONCE = 16
 
 
 def build_chunks(
-    edits: Edits, tiles: list[Tile], origin: np.ndarray, detail: int, only_id: int | None = None
+    edits: Edits, tiles: list[Tile], origin: np.ndarray, detail: int
 ) -> Iterator[tuple[Tile, Chunk]]:
     """Of those of the tiles that hold anything: in the map frame, with the user's edits applied."""
     store = edits.store
     tiles = [tile for tile in tiles if any(near in store for near in tiles_around([tile]))]
     for first in range(0, len(tiles), TILES_AT_ONCE):
         batch = tiles[first : first + TILES_AT_ONCE]
-        for tile, mesh in zip(batch, _meshes(edits, batch, origin, detail, only_id), strict=True):
+        for tile, mesh in zip(batch, _meshes(edits, batch, origin, detail), strict=True):
             own = edits.records([tile])
-            own = own if only_id is None else own[own["label"] == only_id]
             cloud = np.empty(len(own), CLOUD)
             cloud["position"], cloud["color"] = own["position"] + origin, _bytes(own["color"])
             cloud["label"], cloud["completed"] = own["label"], own["completed"]
@@ -33,9 +32,7 @@ def build_chunks(
                 yield tile, Chunk(mesh, cloud)
 
 
-def _meshes(
-    edits: Edits, tiles: list[Tile], origin: np.ndarray, detail: int, only_id: int | None
-) -> Iterator[Mesh]:
+def _meshes(edits: Edits, tiles: list[Tile], origin: np.ndarray, detail: int) -> Iterator[Mesh]:
     """Removed objects shape the surface as before, so that their neighbours' stays as it was."""
     store = edits.store
     held = [tile for tile in tiles_around(tiles) if tile in store]
@@ -46,12 +43,10 @@ def _meshes(
     vertices, triangles = download(found.vertices), download(found.triangles)
     labels, completed, places = download(marks)
     labels = labels.astype(np.uint32)
-    if only_id is not None or edits.removed:
-        shown = edits.shown(labels) if only_id is None else labels == only_id
-        triangles = triangles[shown[triangles].all(axis=1)]
+    if edits.removed:
+        triangles = triangles[edits.shown(labels)[triangles].all(axis=1)]
 
-    used = np.bincount(triangles.ravel(), minlength=len(vertices)) > 0
-    triangles = (np.cumsum(used, dtype=np.int32) - 1)[triangles]
+    used, triangles = _renumbered(triangles, len(vertices))
     vertices, labels, completed, places = (v[used] for v in (vertices, labels, completed, places))
     colors = _bytes(edits.colors(labels, vertices[:, 3:]))
     starts = places.searchsorted(np.arange(len(tiles) + 1))
@@ -64,6 +59,23 @@ def _meshes(
             labels[start:end].copy(),
             completed[start:end] > 0,
         )
+
+
+def _renumbered(triangles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which of so many vertices the triangles use, and the triangles among those alone."""
+    used = np.zeros(count, bool)
+    used[triangles] = True
+    return used, (np.cumsum(used, dtype=np.int32) - 1)[triangles]
+
+
+def part_of(chunk: Chunk, object_id: int) -> Chunk:
+    mesh, cloud = chunk.mesh, chunk.cloud[chunk.cloud["label"] == object_id]
+    own = mesh.labels == object_id
+    triangles = mesh.triangles[np.flatnonzero(own[mesh.triangles[:, 0]] if own.any() else [])]
+    used, triangles = _renumbered(triangles[own[triangles].all(axis=1)], len(own))
+    kept = np.flatnonzero(used)
+    marks = mesh.colors[kept], mesh.labels[kept], mesh.completed[kept]
+    return Chunk(Mesh(mesh.vertices[kept], triangles.astype(np.uint32), *marks), cloud)
 
 
 def concatenate(chunks: Iterable[Chunk]) -> Chunk:
