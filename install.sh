@@ -44,6 +44,6 @@ set +u # ROS's scripts read variables that are not set
 source install/setup.bash
 
 objectsplat fetch
-# On a GPU this compiles gsplat, so the first launch does not have to.
+# This compiles the kernels, and on a GPU gsplat, so the first launch does not have to.
 objectsplat doctor
 echo "Installed. In each new shell: source $workspace/install/setup.bash"

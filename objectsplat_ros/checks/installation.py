@@ -61,11 +61,13 @@ def _libraries() -> Iterator[Finding]:
 def _device_and_models(settings: Settings) -> Iterator[Finding]:
     from objectsplat_ros.checks import trials
     from objectsplat_ros.device import choose_device
+    from objectsplat_ros.mapper import Mapper
 
     try:
         device = choose_device(settings.device)
         trials.render_a_surfel(device)
         trials.run_a_kernel(device)
+        Mapper(settings).warm_up()
     except Exception as error:
         yield Finding("FAIL", "device", f"No kernel runs, so no model is tried. {_advice(error)}")
         return

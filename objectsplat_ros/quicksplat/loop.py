@@ -26,6 +26,7 @@ from objectsplat_ros.quicksplat.networks import (
     Initializer,
     Refiners,
     densified,
+    in_measured_colors,
     plain_latents,
 )
 from objectsplat_ros.settings.reconstruction import SplatSettings
@@ -40,7 +41,7 @@ MIN_OPACITY = 0.3
 INITIALIZER_EFFORT = 0.25
 MOVED_VOXELS = 0.5  # what was learned on a measurement that has moved this far no longer holds
 MAX_LATENT_UPDATE = 1.0
-LATENT_SHARE = 0.5  # that a visit goes on from, since the networks add much the same update again
+RESUMED_SHARE = 0.5  # of what it learned, that a stage goes on from; all of it would pile up noise
 
 
 class QuickSplat:
@@ -66,7 +67,7 @@ class QuickSplat:
         iterations = int(effort**2 * self._settings.refine_iterations)
         inside = indices(region.covers(region.points.cell))
         if not len(inside) or not (initialise or steps or iterations):
-            return _resumed(seed(region.points[inside]), region), {}
+            return _resumed(seed(region.points[inside]), region, 1.0), {}
 
         views, parts = keyframes + region.older_views(older), []
         gains: dict[int, float] = {}
@@ -75,7 +76,8 @@ class QuickSplat:
                 anchors = self._predict(RegionInput(points, views), region, initialise, steps)
             else:
                 anchors = seed(points)
-            anchors, found = refine(_resumed(anchors, region), views, iterations)
+            anchors = _resumed(anchors, region, RESUMED_SHARE if iterations else 1.0)
+            anchors, found = refine(anchors, views, iterations)
             kept = is_sound(anchors) & region.covers(anchors.cell)
             for axis, middle, above in owned:
                 kept &= (anchors.cell[:, axis] >= middle) == above
@@ -86,7 +88,7 @@ class QuickSplat:
     def _predict(self, given: RegionInput, region: Region, initialise: bool, steps: int) -> Anchors:
         if initialise:
             proposal = self._initializer(given)
-            voxels = proposal.chosen(proposal.logits > SURFACE_LOGIT)
+            voxels = in_measured_colors(given, proposal.chosen(proposal.logits > SURFACE_LOGIT))
         else:
             voxels = Voxels(given.grid, plain_latents(given.features))
         anchors = to_anchors(given, voxels)
@@ -99,7 +101,7 @@ class QuickSplat:
     ) -> Anchors:
         networks, voxels = self._refiners, start
         if learned is not None:
-            voxels = replace(start, latents=start.latents + LATENT_SHARE * learned.latent_update)
+            voxels = replace(start, latents=start.latents + RESUMED_SHARE * learned.latent_update)
         gradients = Gradients(given, networks.decoder)
         for step in range(steps):
             gradient = gradients(voxels, step)
@@ -149,9 +151,9 @@ def _measured_offset(anchors: Anchors) -> torch.Tensor:
     return anchors.offset - learned
 
 
-def _resumed(anchors: Anchors, region: Region) -> Anchors:
+def _resumed(anchors: Anchors, region: Region, share: float) -> Anchors:
     learned = _learned(anchors, region)
-    return anchors if learned is None else changed(anchors, learned.refinement)
+    return anchors if learned is None else changed(anchors, share * learned.refinement)
 
 
 def with_context(points: Points, inside: torch.Tensor) -> Points:

@@ -31,6 +31,7 @@ STATE = 2 * LATENT + POINT_FEATURES + cues.CUES + SHAPE
 # What the initializer's and the densifier's cells need. A hole costs more than an even guess.
 SURFACE_LOGIT, GROWTH_LOGIT = -0.5, -0.5
 FIRST_OPACITY_LOGIT = 2.5
+COLOR_REACH = 4  # voxels
 GROWTH = 0.2  # the most that the first step may add, as a share of the voxels; it halves each step
 
 
@@ -96,6 +97,21 @@ class Initializer(Proposer):
 
     def forward(self, region: RegionInput) -> Proposal:
         return self.propose(region, region.features, region.grid, 0)
+
+
+def in_measured_colors(region: RegionInput, voxels: Voxels) -> Voxels:
+    """The colour of the point in each cell, or of those nearest along the surface.
+
+    The views' own colour there is often that of something in front, and is kept only far from any.
+    """
+    point = region.features_at(voxels.grid)
+    known = torch.cat([point[:, COLOR], point[:, -1:]], 1)
+    for _ in range(COLOR_REACH):
+        around = rows(known, voxels.grid.neighbours.flatten()).view(len(known), 27, 4).sum(1)
+        known = torch.where(known[:, 3:] > 0, known, around / around[:, 3:].clamp(min=1))
+    latents = voxels.latents.clone()
+    latents[:, COLOR] = torch.where(known[:, 3:] > 0, known[:, :3], latents[:, COLOR])
+    return Voxels(voxels.grid, latents)
 
 
 def state_of(region: RegionInput, voxels: Voxels, gradient: torch.Tensor) -> torch.Tensor:

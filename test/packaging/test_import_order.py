@@ -15,8 +15,8 @@ map device
 quicksplat objectgs surface planning migration recordings
 scene_map synthetic
 subscriber saving goals calibration training
-mapper results checks
-intake saved rescue
+mapper results
+intake saved rescue checks
 offline ros
 evaluation
 commands
