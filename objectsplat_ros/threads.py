@@ -1,5 +1,7 @@
-"""Keeps the libraries' thread pools from fighting over a robot's few cores."""
+"""Keeps thread pools and the garbage collector from wasting a robot's few cores."""
 
+import atexit
+import gc
 import os
 
 
@@ -9,3 +11,6 @@ def share_cores() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # An idle OpenMP thread spins for milliseconds by default, on a core that another node needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # A full collection walks the million objects of torch and Numba, which stalls mapping.
+    gc.set_threshold(20_000, 10, 10)
+    atexit.register(gc.freeze)

@@ -120,9 +120,10 @@ class Kernel:
         """On the default stream, as torch's operations are, so the two keep their order."""
         from numba import cuda
 
-        self._on_cuda[_GRID](
-            *(cuda.as_cuda_array(a, sync=False) if torch.is_tensor(a) else a for a in arguments)
-        )
+        def shared(tensor: torch.Tensor) -> Any:
+            return cuda.from_cuda_array_interface(interface_of(tensor), tensor, sync=False)
+
+        self._on_cuda[_GRID](*(shared(a) if torch.is_tensor(a) else a for a in arguments))
 
     @cached_property
     def on_cpu(self) -> Any:
@@ -141,6 +142,18 @@ class Kernel:
         function = _rebuilt(self.body, **NAMES)
         function.__qualname__ += "_cuda"  # its own file in Numba's cache
         return function
+
+
+def interface_of(tensor: torch.Tensor) -> dict[str, Any]:
+    """The CUDA array interface. Older versions of torch have none for masks."""
+    strides = tuple(step * tensor.element_size() for step in tensor.stride())
+    return {
+        "shape": tuple(tensor.shape),
+        "strides": None if tensor.is_contiguous() else strides,
+        "typestr": np.dtype(str(tensor.dtype).removeprefix("torch.")).str,
+        "data": (tensor.data_ptr(), False),
+        "version": 2,
+    }
 
 
 def as_argument(value: Any) -> Any:

@@ -15,6 +15,7 @@ from objectsplat_ros.depth.sweep import homographies, sweep
 
 FULL_TRUST_RAD = 0.05  # a source with less parallax than this counts for less
 STEP, JUMP, EDGE = 24.0, 5.0, 8.0  # STEP is divided by the number of planes
+MANY_SOURCES = 5  # from here on, every second pixel of a window averages enough noise away
 GOOD_COST, GOOD_CONTRAST = 0.35, 0.2
 
 
@@ -71,7 +72,8 @@ def match(
     rays, small = rays_of(half, grey.device), halved(grey)
     across_m = _baselines_across(rays, -np.einsum("vij,vi->vj", poses[:, :3, :3], poses[:, :3, 3]))
     trust = (across_m / (typical_m * FULL_TRUST_RAD)).clamp_(max=1)
-    costs = sweep(grey, sources.greys, warps, trust, sources.surfaces / spacing)
+    taps = 2 if len(poses) >= MANY_SOURCES else 4
+    costs = sweep(grey, sources.greys, warps, trust, sources.surfaces / spacing, taps)
 
     total = aggregate(costs, small, STEP / planes, JUMP, EDGE)
     inverse_depth, cost, typical_cost = found = grey.new_empty(3, half.height, half.width)

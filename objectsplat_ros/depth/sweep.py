@@ -32,10 +32,11 @@ def sweep(
     warps: np.ndarray,  # [D, V, 3, 3] reference pixel to source pixel
     trust: torch.Tensor,  # [V, H/2, W/2]
     surfaces: torch.Tensor,  # [V, H/2, W/2] each source's own inverse depth, in planes; 0 = unknown
+    taps: int = 4,  # 2 takes every second pixel of a window, as on a chequerboard
 ) -> torch.Tensor:
     """[H/2, W/2, D] from 0 to 1, over windows of 6x6 pixels."""
     costs = trust.new_empty(*trust.shape[1:], len(warps))
-    arguments = costs, reference, sources, upload(warps, costs.device), trust, surfaces
+    arguments = costs, reference, sources, upload(warps, costs.device), trust, surfaces, taps
     (plane_costs if costs.is_cuda else sweep_cpu.plane_costs)(*arguments)
     return costs
 
@@ -56,18 +57,25 @@ def _in_window(middle: int, step: int, blocks: int) -> int:
 
 @Kernel
 def plane_costs(
-    costs: Array, reference: Array, sources: Array, warps: Array, trust: Array, surfaces: Array
+    costs: Array,
+    reference: Array,
+    sources: Array,
+    warps: Array,
+    trust: Array,
+    surfaces: Array,
+    taps: int,
 ) -> None:
     height, width, planes = costs.shape
+    stride, share = 4 // taps, 1.0 / real(9 * taps)
     right, bottom = real(2 * width - 2), real(2 * height - 2)
     for line in groups(height * planes):
         v, plane = line // planes, line % planes
         for u in lanes(width):
             mean = square = 0.0
             for a in range(6):
-                for b in range(6):
+                for b in range(a % stride, 6, stride):
                     own = reference[_in_window(v, a, height), _in_window(u, b, width)]
-                    mean, square = mean + own / 36.0, square + own * own / 36.0
+                    mean, square = mean + own * share, square + own * own * share
             variance = max(square - mean * mean, 0.0) + NOISE
             total, weight = 0.5 * (1.0 - (1.0 - NO_EVIDENCE) * (1.0 - NOISE / variance)), 0.5
             for view in range(len(sources)):
@@ -79,14 +87,17 @@ def plane_costs(
                 behind = surface * z / real(plane + 1)
                 their = their_square = product = 0.0
                 for a in range(6):
-                    for b in range(6):
+                    for b in range(a % stride, 6, stride):
                         row, column = _in_window(v, a, height), _in_window(u, b, width)
                         x, y, z = _warped(h, real(column), real(row))
                         other = bilinear(sources[view], x, y)
-                        their, their_square = their + other, their_square + other * other
+                        their, their_square = (
+                            their + other * share,
+                            their_square + other * other * share,
+                        )
                         product += other * (reference[row, column] - mean)
-                their_variance = max(their_square / 36.0 - their * their / 1296.0, 0.0) + NOISE
-                match = max(product / 36.0 / math.sqrt(variance * their_variance), 0.0)
+                their_variance = max(their_square - their * their, 0.0) + NOISE
+                match = max(product * share / math.sqrt(variance * their_variance), 0.0)
                 # A source that matches counts for more: the others may be occluded.
                 gain = trust[view, v, u] * (0.6 + 3.0 * match * match * match)
                 gain *= 0.1 if behind > HIDDEN else 1.0

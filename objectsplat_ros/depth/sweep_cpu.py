@@ -13,6 +13,7 @@ from objectsplat_ros.core.kernels import inline
 NOISE = 0.05  # grey levels squared; low, so that the faintest shading still votes
 NO_EVIDENCE = 0.8  # the cost where no source sees a textured point
 HIDDEN, SEEN_PAST = 1.15, 0.9  # a point's depth in a source, over that source's own
+TAPS = ((0, 0), (1, 1), (0, 1), (1, 0))  # a block's pixels; the first two make a chequerboard
 FRACTION = 128  # steps of a grey level in `_with_neighbours`
 _F = np.float32
 _kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -20,11 +21,18 @@ _STEP = 16  # blocks; a stretch of a row is rounded out to whole vectors
 
 
 def plane_costs(
-    costs: torch.Tensor, reference: torch.Tensor, sources: torch.Tensor, *rest: torch.Tensor
+    costs: torch.Tensor,
+    reference: torch.Tensor,
+    sources: torch.Tensor,
+    warps: torch.Tensor,
+    trust: torch.Tensor,
+    surfaces: torch.Tensor,
+    taps: int,
 ) -> None:
     """As `sweep.plane_costs`."""
     packed = _with_neighbours(sources.numpy()).view(np.int64)[..., 0]
-    by_plane = _sweep(reference.numpy(), packed, *(each.numpy() for each in rest))
+    own = np.stack([reference.numpy()[down::2, across::2] for down, across in TAPS[:taps]], 1)
+    by_plane = _sweep(own, packed, warps.numpy(), trust.numpy(), surfaces.numpy())
     cv2.transpose(by_plane.reshape(len(by_plane), -1), costs.numpy().reshape(-1, len(by_plane)))
 
 
@@ -52,12 +60,12 @@ def _with_neighbours(greys: np.ndarray) -> np.ndarray:
 def _locate(
     h: np.ndarray, v: int, first: int, size: tuple[int, int], where: np.ndarray, parts: np.ndarray
 ) -> None:
-    """The source pixel of each pixel of row v from `first` on, and the fractions past it."""
+    """The source pixel of every second pixel of row v from `first` on, and fractions past it."""
     (height, width), row = size, _F(v)
     x0, y0, z0 = h[0, 1] * row + h[0, 2], h[1, 1] * row + h[1, 2], h[2, 1] * row + h[2, 2]
     hx, hy, hz, fx, fy = h[0, 0], h[1, 0], h[2, 0], parts[0], parts[1]
     for u in range(len(where)):
-        column = _F(np.int32(first + u))
+        column = _F(np.int32(first + 2 * u))
         scale = _F(1) / max(z0 + hz * column, _F(1e-6))
         x = min(max((x0 + hx * column) * scale, _F(0)), _F(width - 1))
         y = min(max((y0 + hy * column) * scale, _F(0)), _F(height - 1))
@@ -75,8 +83,9 @@ def _fetch(image: np.ndarray, where: np.ndarray, out: np.ndarray) -> None:
 def _interpolate(corners: np.ndarray, parts: np.ndarray, out: np.ndarray) -> None:
     fx, fy = parts[0], parts[1]
     for u in range(len(out)):
-        a, b = _F(np.int16(corners[u])), _F(np.int16(corners[u] >> 16))
-        c, d = _F(np.int16(corners[u] >> 32)), _F(np.int16(corners[u] >> 48))
+        upper, lower = np.int32(corners[u]), np.int32(corners[u] >> 32)
+        a, b = _F(np.int16(upper)), _F(np.int32(upper >> 16))
+        c, d = _F(np.int16(lower)), _F(np.int32(lower >> 16))
         above, below = a + fx[u] * (b - a), c + fx[u] * (d - c)
         out[u] = (above + fy[u] * (below - above)) * _F(1 / FRACTION)
 
@@ -85,22 +94,23 @@ def _interpolate(corners: np.ndarray, parts: np.ndarray, out: np.ndarray) -> Non
 def _block_sums(
     a: np.ndarray, b: np.ndarray, first: int, count: int, blocks: np.ndarray, out: np.ndarray
 ) -> None:
-    """For two rows of each image, the sums of b, b * b and a * b over six columns. Ends repeat.
+    """For the taps [T, W/2] of a row of blocks, their part of a window's mean b, b * b and a * b.
 
-    `b` holds only the `count` blocks from `first` on.
+    Ends repeat. `b` holds only the `count` blocks from `first` on.
     """
-    a0, a1, b0, b1 = a[0, 2 * first :], a[1, 2 * first :], b[0], b[1]
-    s0, s1, s2 = blocks[0, 1:], blocks[1, 1:], blocks[2, 1:]
-    for u in range(count):
-        p, q, r, s = b0[2 * u], b0[2 * u + 1], b1[2 * u], b1[2 * u + 1]
-        s0[u] = p + q + r + s
-        s1[u] = p * p + q * q + r * r + s * s
-        s2[u] = p * a0[2 * u] + q * a0[2 * u + 1] + r * a1[2 * u] + s * a1[2 * u + 1]
+    s0, s1, s2, share = blocks[0, 1:], blocks[1, 1:], blocks[2, 1:], _F(1) / _F(9 * len(a))
+    for tap in range(0, len(a), 2):
+        a0, a1, b0, b1 = a[tap, first:], a[tap + 1, first:], b[tap], b[tap + 1]
+        for u in range(count):
+            p, q = b0[u], b1[u]
+            s0[u] = p + q + (s0[u] if tap else _F(0))
+            s1[u] = p * p + q * q + (s1[u] if tap else _F(0))
+            s2[u] = p * a0[u] + q * a1[u] + (s2[u] if tap else _F(0))
     for channel in range(3):
         row, summed = blocks[channel], out[channel, first:]
         row[0], row[count + 1] = row[1], row[count]
         for u in range(count):
-            summed[u] = row[u] + row[u + 1] + row[u + 2]
+            summed[u] = (row[u] + row[u + 1] + row[u + 2]) * share
 
 
 @inline
@@ -147,7 +157,6 @@ def _stretch(first: int, end: int, width: int) -> tuple[int, int]:
 def _vote(
     window: np.ndarray,
     own: np.ndarray,
-    floor: np.float32,
     depth: np.ndarray,
     surface: np.ndarray,
     plane: int,
@@ -159,7 +168,7 @@ def _vote(
     s0, s1, s2, mean, variance = window[0], window[1], window[2], own[0, first:], own[1, first:]
     total, weight, per_plane = tally[0, first:], tally[1, first:], _F(1 / (plane + 1))
     for u in range(len(depth)):
-        other = max(s1[u] - s0[u] * s0[u] * _F(1 / 36), _F(0)) + floor
+        other = max(s1[u] - s0[u] * s0[u], _F(0)) + _F(NOISE)
         match = max((s2[u] - s0[u] * mean[u]) / np.sqrt(variance[u] * other), _F(0))
         behind = surface[u] * depth[u] * per_plane
         # A source that matches counts for more: the others may be occluded.
@@ -171,20 +180,17 @@ def _vote(
 
 
 @_kernel
-def _statistics(reference: np.ndarray, floor: np.float32) -> np.ndarray:
-    """[H/2, 3, W/2]: each window's mean, its sum of squares about that, and its cost unseen."""
-    height, width = reference.shape[0] // 2, reference.shape[1] // 2
+def _statistics(reference: np.ndarray) -> np.ndarray:
+    """[H/2, 3, W/2]: each window's mean, its variance, and its cost unseen."""
+    height, _, width = reference.shape
     sums, own = np.empty((height, 3, width), _F), np.empty((height, 3, width), _F)
     for v in range(height):
-        rows = reference[2 * v : 2 * v + 2]
-        _block_sums(rows, rows, 0, width, np.empty((3, width + 2), _F), sums[v])
+        _block_sums(reference[v], reference[v], 0, width, np.empty((3, width + 2), _F), sums[v])
     for v in range(height):
         _window_sums(sums, v, 0, width, own[v])
         for u in range(width):
-            mean = own[v, 0, u] / 36
-            variance = max(own[v, 1, u] - own[v, 0, u] * mean, 0) + floor
-            own[v, 0, u], own[v, 1, u] = mean, variance
-            own[v, 2, u] = 1 - (1 - NO_EVIDENCE) * (1 - floor / variance)
+            own[v, 1, u] = variance = max(own[v, 1, u] - own[v, 0, u] ** 2, 0) + NOISE
+            own[v, 2, u] = 1 - (1 - NO_EVIDENCE) * (1 - NOISE / variance)
     return own
 
 
@@ -195,7 +201,6 @@ def _add_view(
     source: np.ndarray,
     h: np.ndarray,
     trust: np.ndarray,
-    floor: np.float32,
     own_surface: np.ndarray,
     plane: int,
     tally: np.ndarray,
@@ -211,18 +216,19 @@ def _add_view(
         end = max(seen[v, 1], seen[v + 1, 1], seen[v + 2, 1])
         if first < end:
             first, count = _stretch(first - 1, min(end + 1, width), width)
-            for row in range(2):
-                _locate(h, 2 * v + row, 2 * first, reference.shape, where[: 2 * count], parts)
-                _fetch(source, where[: 2 * count], corners)
-                _interpolate(corners, parts, warped[row, : 2 * count])
-            _block_sums(reference[2 * v : 2 * v + 2], warped, first, count, blocks, sums[v])
+            for tap in range(reference.shape[1]):
+                row, column = 2 * v + TAPS[tap][0], 2 * first + TAPS[tap][1]
+                _locate(h, row, column, (2 * height, 2 * width), where[:count], parts)
+                _fetch(source, where[:count], corners)
+                _interpolate(corners, parts, warped[tap, :count])
+            _block_sums(reference[v], warped, first, count, blocks, sums[v])
     for v in range(height):
         if seen[v + 1, 0] < seen[v + 1, 1]:
             first, count = _stretch(seen[v + 1, 0], seen[v + 1, 1], width)
             _window_sums(sums, v, first, count, window)
             _fetch(own_surface, block_of[v, first : first + count], surface)
             depths, trusted = depth[v, first : first + count], trust[v, first:]
-            _vote(window, own[v], floor, depths, surface, plane, trusted, tally[v], first)
+            _vote(window, own[v], depths, surface, plane, trusted, tally[v], first)
 
 
 @_kernel
@@ -232,7 +238,6 @@ def _plane_costs(
     sources: np.ndarray,
     homographies: np.ndarray,
     trust: np.ndarray,
-    floor: np.float32,
     surfaces: np.ndarray,
     plane: int,
     costs: np.ndarray,
@@ -241,15 +246,15 @@ def _plane_costs(
     tally, seen = np.zeros((height, 2, width), _F), np.zeros((height + 2, 2), np.int64)
     seen[:, 0] = width
     scratch = (
-        *(np.empty(2 * width, np.uint32), np.empty(2 * width, np.int64)),
-        *(np.empty((2, 2 * width), _F), np.empty((2, 2 * width), _F)),
+        *(np.empty(width, np.uint32), np.empty(width, np.int64)),
+        *(np.empty((2, width), _F), np.empty((len(TAPS), width), _F)),
         *(np.empty((3, width + 2), _F), np.zeros((height, 3, width), _F)),
         *(np.empty((height, width), np.uint32), np.empty((height, width), _F)),
         *(np.empty((3, width), _F), np.empty(width, _F), seen),
     )
     for view in range(len(sources)):
         h, source, surface = homographies[view], sources[view].ravel(), surfaces[view].ravel()
-        _add_view(reference, own, source, h, trust[view], floor, surface, plane, tally, scratch)
+        _add_view(reference, own, source, h, trust[view], surface, plane, tally, scratch)
     for v in range(height):
         total, weight, unseen, out = tally[v, 0], tally[v, 1], own[v, 2], costs[v]
         for u in range(width):
@@ -264,11 +269,10 @@ def _sweep(
     trust: np.ndarray,
     surfaces: np.ndarray,
 ) -> np.ndarray:
-    """[D, H/2, W/2]"""
-    floor = _F(36 * NOISE)
-    own = _statistics(reference, floor)
+    """[D, H/2, W/2], from the reference's taps [H/2, T, W/2]."""
+    own = _statistics(reference)
     costs = np.empty((len(homographies), own.shape[0], own.shape[2]), _F)
     for index in prange(len(homographies)):
         k = int(np.int64(index))  # prange counts without a sign
-        _plane_costs(reference, own, sources, homographies[k], trust, floor, surfaces, k, costs[k])
+        _plane_costs(reference, own, sources, homographies[k], trust, surfaces, k, costs[k])
     return costs

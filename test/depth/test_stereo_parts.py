@@ -28,8 +28,8 @@ def images():
     return [working_image(f, k, f.map_from_camera, SETTINGS.map) for k, f in enumerate(frames)]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_sweep_kernel_equals_its_tuned_twin(seed):
+@pytest.mark.parametrize(("seed", "taps"), [(0, 4), (1, 4), (2, 2), (3, 2)])
+def test_the_sweep_kernel_equals_its_tuned_twin(seed, taps):
     rng = np.random.default_rng(seed)
     colors = np.stack([image.color[::2, ::2] for image in images()[:4]]).transpose(3, 0, 1, 2)
     greys = np.ascontiguousarray(grey_of(colors.astype(np.float32), True))
@@ -38,8 +38,8 @@ def test_the_sweep_kernel_equals_its_tuned_twin(seed):
     trust, surfaces = rng.random((2, 3, CAMERA.height // 4, CAMERA.width // 4), np.float32)
     arrays = greys[0], greys[1:], warps, trust, 20 * surfaces * (surfaces > 0.2)
     expected, found = torch.empty(2, *trust.shape[1:], len(warps))
-    sweep.plane_costs(expected, *map(torch.from_numpy, arrays))
-    sweep_cpu.plane_costs(found, *map(torch.from_numpy, arrays))
+    sweep.plane_costs(expected, *map(torch.from_numpy, arrays), taps)
+    sweep_cpu.plane_costs(found, *map(torch.from_numpy, arrays), taps)
     assert expected.std() > 0.05
     assert np.quantile((found - expected).abs(), 0.999) < 0.01
 

@@ -20,7 +20,7 @@ from benchmarks import pretend_device
 from benchmarks.pretend_device import CUDA, PretendDevice
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.frames import Route
-from objectsplat_ros.core.kernels import Kernel, as_argument
+from objectsplat_ros.core.kernels import Kernel, as_argument, interface_of
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.objectgs.segmenter import Segmenter
 from objectsplat_ros.splat.comparison import CAMERA_FROM_WORLD, room_surfels
@@ -107,9 +107,18 @@ def test_every_kernel_compiles_for_cuda_without_float64(on_device, capability, m
             options = {"cc": capability, "device": False, "fastmath": True}
             code, _ = cuda.compile_ptx(kernel.for_cuda(), signature, **options)
             assert ".target sm_{}{}".format(*capability) in code and ".entry" in code
+            assert ".extern .func" not in code  # Numba cannot cache a kernel that has to be linked
             if re.search(r"\b(add|sub|mul|div|fma|sqrt)\S*\.f64", code):
                 with_float64.append(f"{kernel.body.__module__}.{kernel.body.__name__}")
     assert not with_float64
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.int64, torch.float32])
+def test_a_tensor_is_described_to_numba_as_it_lies_in_memory(dtype):
+    whole_tensor = (torch.arange(60).view(3, 4, 5) % 7).to(dtype)
+    for tensor in (whole_tensor, whole_tensor[1:], whole_tensor[:, ::2, 1]):
+        described = SimpleNamespace(__array_interface__=interface_of(tensor))
+        assert np.array_equal(np.asarray(described), tensor.numpy())
 
 
 def test_threads_that_share_a_loop_agree_with_one_that_runs_it_alone():
