@@ -16,7 +16,6 @@ from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.points import Points, positions_of
 from objectsplat_ros.core.tiles import in_frustum
-from objectsplat_ros.core.transfer import upload
 from objectsplat_ros.splat.footprint import EDGE_SIGMAS
 from objectsplat_ros.splat.rasterizer import render
 from objectsplat_ros.splat.surfels import Rendering, Surfels
@@ -111,11 +110,6 @@ class Anchors:
         reach_m = EDGE_SIGMAS * self.scale_m.amax(1)
         pose = rigid.invert(camera_from_origin(world_from_camera, origin))
         return in_frustum(self.positions(origin), camera, pose, far_m, reach_m)
-
-    def in_camera(self, world_from_camera: np.ndarray) -> torch.Tensor:
-        """[N, 3] positions in a camera's frame."""
-        turn = upload(world_from_camera[:3, :3], self.device, np.float32)
-        return self.positions(world_from_camera[:3, 3]) @ turn
 
 
 def seed(points: Points) -> Anchors:
