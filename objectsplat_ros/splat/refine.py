@@ -109,8 +109,9 @@ def _optimise(
 
 
 def _coarse(keyframe: Keyframe) -> Keyframe:
+    """Stereo matches depth at half the resolution. A depth camera's detail is kept."""
     camera = keyframe.camera
-    if camera.fx < HALVED_FROM_FX:
+    if keyframe.from_sensor or camera.fx < HALVED_FROM_FX:
         return keyframe
     half = resampled(keyframe, camera.resized(camera.width // 2, camera.height // 2))
     return half if keyframe.ids is None else replace(half, ids=keyframe.ids[1::2, 1::2])
