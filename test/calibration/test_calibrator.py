@@ -229,9 +229,9 @@ def test_a_corrected_route_keeps_the_time_offset():
     intake.correct_route(Route(np.array([rec.ns(t) for t in TIMES_S]), poses))
     intake.end_run()
     placed = {
-        entry.stamp_ns: entry.world_from_camera for entry in mapper.keyframes.entries.values()
+        entry.stamp_ns: entry.world_from_camera for entry in mapper.map.keyframes.entries.values()
     }
-    true = {rec.ns(t): mapper.placement.to_world(loop @ hand_held(t)) for t in TIMES_S}
+    true = {rec.ns(t): mapper.map.placement.to_world(loop @ hand_held(t)) for t in TIMES_S}
     gaps = np.array([rigid.separation(pose, true[stamp]) for stamp, pose in placed.items()])
     assert (gaps.max(axis=0) < (0.01, np.radians(0.3))).all()
 
