@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves
 from objectsplat_ros import device as choosing
 from objectsplat_ros.core.kernels import Kernel, as_argument
 from objectsplat_ros.depth import sweep, sweep_cpu
+from objectsplat_ros.objectgs import sam, siglip
 from objectsplat_ros.splat import cpu, cuda
 
 CUDA = torch.device("cuda", 0)
@@ -74,12 +75,15 @@ class PretendDevice(contextlib.ExitStack):
 
     def __enter__(self):
         super().__enter__()
+        cpu_dtype = sam.model_dtype(torch.device("cpu"))
         patches = (
             (Kernel, "__call__", lambda kernel, *arguments: self._launch(kernel, arguments)),
             (cuda, "render_cuda", self._render),
             (cpu._Rasterize, "backward", self._hiding(cpu._Rasterize.backward)),
             (choosing, "_require_gpu", lambda: None),
             (torch.cuda, "is_available", lambda: True),
+            # A GPU's float16 would take a CPU minutes.
+            *((module, "model_dtype", lambda _: cpu_dtype) for module in (sam, siglip)),
         )
         for patch in patches:
             self.enter_context(mock.patch.object(*patch))
