@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import torch
 
-from objectsplat_ros.core.tiles import TILE, Tile, as_tiles, cell_keys
+from objectsplat_ros.core.tiles import TILE, Tile, as_tiles, cell_keys, tile_array
 from objectsplat_ros.core.transfer import upload
 from objectsplat_ros.map.layer import Layer
 from objectsplat_ros.map.memory import Memory
@@ -34,9 +34,7 @@ class BlockLayer(Layer):
     def open(self, blocks: np.ndarray, create: np.ndarray, only: Only) -> np.ndarray:
         """The slots of distinct blocks to write. Missing ones are made where `create` is set."""
         if only is not None:
-            inside = np.isin(
-                cell_keys(blocks // ACROSS), cell_keys(np.array([*only]).reshape(-1, 3))
-            )
+            inside = np.isin(cell_keys(blocks // ACROSS), cell_keys(tile_array(only)))
             slots = np.full(len(blocks), -1, np.int32)
             slots[inside] = self.open(blocks[inside], create[inside], None)
             return slots
@@ -58,7 +56,7 @@ class BlockLayer(Layer):
         """[N, 3] those that the tiles hold."""
         held = [tile for tile in tiles if tile in self]
         rows, *within = np.nonzero(self._table(held).reshape(-1, ACROSS, ACROSS, ACROSS) >= 0)
-        return np.array(held, int).reshape(-1, 3)[rows] * ACROSS + np.column_stack(within)
+        return tile_array(held)[rows] * ACROSS + np.column_stack(within)
 
     def _look_up(self, blocks: np.ndarray) -> tuple[list[Tile], np.ndarray, tuple]:
         """The tiles concerned, their slots [T, ACROSS^3], and each block's place in those."""

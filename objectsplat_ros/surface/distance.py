@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.core.tiles import TILE, as_tiles, group_by_tile
+from objectsplat_ros.core.tiles import TILE, as_tiles, group_by_tile, tile_array
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.map.edits import Edits
 from objectsplat_ros.map.free_space import FreeSpace
@@ -53,7 +53,7 @@ class Distances:
         distance_m, known = np.zeros(len(points), np.float32), np.zeros(len(points), bool)
         gradient = np.zeros((len(points), 3), np.float32)
         tile_m = TILE * self._voxel_m
-        tiles = np.array(self._anchors.store.tiles() + self._free.tiles(), np.int64).reshape(-1, 3)
+        tiles = tile_array(self._anchors.store.tiles() + self._free.tiles())
         reach = self.max_m / tile_m + 0.75  # from a tile's centre; surfels stray a little
         mapped = cKDTree(np.unique(tiles, axis=0) + 0.5)
         apart = mapped.query(points / tile_m, p=np.inf, distance_upper_bound=reach)[0]
