@@ -6,23 +6,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from support import mapping, scenes
+from support.sliding import CAMERA, POSES, images
 
 from objectsplat_ros.core import rigid
-from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.resample import working_image
 from objectsplat_ros.depth.adjustment import adjust
 from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.tracks import Corners, CornerTracker
-from objectsplat_ros.settings.tree import Settings
-
-CAMERA = Pinhole(256, 192, 200.0, 204.0, 124.0, 97.0)
-POSES = np.array(mapping.slide(10, x=-0.6))
-SETTINGS = Settings()
-
-
-def images():
-    frames = mapping.frames(POSES, depth=False, camera=CAMERA)
-    return [working_image(f, k, f.map_from_camera, SETTINGS.map) for k, f in enumerate(frames)]
 
 
 def grey(image):

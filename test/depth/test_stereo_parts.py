@@ -4,28 +4,17 @@ import numpy as np
 import pytest
 import torch
 from support import mapping, scenes
+from support.sliding import CAMERA, POSES, SETTINGS, images
 
-from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.resample import working_image
 from objectsplat_ros.depth import sweep, sweep_cpu
 from objectsplat_ros.depth.cues import bridged
 from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.refiner import DepthRefiner
 from objectsplat_ros.depth.stereo import Stereo
-from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.synthetic.sequence import generate
 from objectsplat_ros.training.measure import flawed, run_stereo
 from objectsplat_ros.training.rooms import Room
 from objectsplat_ros.weights import load_weights
-
-CAMERA = Pinhole(256, 192, 200.0, 204.0, 124.0, 97.0)
-POSES = np.array(mapping.slide(10, x=-0.6))
-SETTINGS = Settings()
-
-
-def images():
-    frames = mapping.frames(POSES, depth=False, camera=CAMERA)
-    return [working_image(f, k, f.map_from_camera, SETTINGS.map) for k, f in enumerate(frames)]
 
 
 @pytest.mark.parametrize(("seed", "taps"), [(0, 4), (1, 4), (2, 2), (3, 2)])
