@@ -145,6 +145,12 @@ class Labeller:
         """Keep an edited object out of merges, so that the edit neither spreads nor is lost."""
         self._identities.pinned.add(object_id)
 
+    def merge_by_hand(self, source: int, target: int) -> None:
+        """Whatever the masks say, now or later."""
+        self._identities.pinned -= {source, target}
+        self._tracker.merge(source, target)
+        self.pin(target)
+
     def resolve(self, ids: np.ndarray) -> np.ndarray:
         """What the ids are called now, after any merges."""
         return self._identities.resolve(np.asarray(ids))
