@@ -47,7 +47,7 @@ def encode_ids(ids: np.ndarray) -> Arrays:
 
 def decode(page: Arrays, device: torch.device) -> dict[str, Any]:
     """The image fields of a Keyframe."""
-    shape, nothing = page["depth"].shape, np.zeros_like(page["usable"])
+    nothing = np.zeros_like(page["usable"])
     masks = np.unpackbits(np.stack([page.get(name, nothing) for name in _MASKS]), axis=2)
     usable, level, unexplained, opening = upload(masks.view(bool), device)
     marks = GroundMarks(level, unexplained, opening, page.get("ground"))
@@ -58,8 +58,19 @@ def decode(page: Arrays, device: torch.device) -> dict[str, Any]:
         "depth_m": _values(depth, *_DEPTH) * usable,
         "sigma_m": _values(upload(page["sigma"], device), *_SIGMA),
         "ground": marks if "level" in page else None,
-        "ids": np.repeat(page["ids"], page["id_runs"]).reshape(shape) if "ids" in page else None,
+        "ids": decode_ids(page),
     }
+
+
+def decode_ids(page: Arrays) -> np.ndarray | None:
+    if "ids" not in page:
+        return None
+    return np.repeat(page["ids"], page["id_runs"]).reshape(page["depth"].shape)
+
+
+def decode_depth(codes: np.ndarray) -> np.ndarray:
+    """Any part of a page's `depth`, on the host."""
+    return _values(torch.from_numpy(codes.astype(np.int32)), *_DEPTH).numpy()
 
 
 def _codes(values: torch.Tensor, least: float, most: float, count: int) -> torch.Tensor:

@@ -11,6 +11,7 @@ from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.core.poses import gap_m
 from objectsplat_ros.core.tiles import TILE, Tile, tiles_between, tiles_in_view
+from objectsplat_ros.core.transfer import download, upload
 from objectsplat_ros.map import keyframe_codec
 from objectsplat_ros.map.memory import Memory
 from objectsplat_ros.map.pages import PageKey
@@ -124,6 +125,19 @@ class KeyframeStore:
         assert page is not None
         images = keyframe_codec.decode(page, self._device)
         return Keyframe(entry.number, entry.stamp_ns, entry.camera, **placed, **images)
+
+    def ids(self, entry: Entry) -> np.ndarray | None:
+        """`load(entry).ids`, without decoding the rest."""
+        if keyframe := self._newest.get(entry.number):
+            return keyframe.ids
+        return keyframe_codec.decode_ids(self._pages.get(_key(entry)) or {})
+
+    def depth_at(self, entry: Entry, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Of a few pixels, on the host."""
+        if page := self._pages.get(_key(entry)):
+            return keyframe_codec.decode_depth(page["depth"][rows, columns])
+        pixels = upload(rows * entry.camera.width + columns, self._device)
+        return download(self._newest[entry.number].depth_m.take(pixels))
 
     def _write(self, keyframe: Keyframe) -> None:
         if (key := _key(self.entries[keyframe.number])) not in self._pages:
