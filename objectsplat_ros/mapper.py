@@ -95,6 +95,7 @@ class Mapper:
                 self.add_masks(masks)
         with self._stage("labels"):
             scene.labels.observe(scene.keyframes.load(entries[-1]))
+            scene.graph.sightings.add_depth(entries)
         scene.keyframes.thin_around(entries, spared=scene.unsolved)
 
     def _improve(
@@ -164,9 +165,9 @@ class Mapper:
             self._masks.hold(masks)
             return
         with self._stage("labels"):
-            keyframes.store_ids(
-                entry.number, self.map.labels.add_masks(keyframes.load(entry), masks)
-            )
+            ids = self.map.labels.add_masks(keyframes.load(entry), masks)
+            keyframes.store_ids(entry.number, ids)
+            self.map.graph.sightings.add_masks(entry, ids)
 
     def correct_route(self, route: Route) -> None:
         """Move keyframes to a corrected route. Surface far from the robot follows bit by bit."""

@@ -16,10 +16,11 @@ from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.residual import CHECKED, unexplained
 from objectsplat_ros.depth.sources import choose_sources
 from objectsplat_ros.map import tsdf
-from objectsplat_ros.map.keyframe_store import ENTRY
+from objectsplat_ros.map.keyframe_store import ENTRY, KeyframeStore
 from objectsplat_ros.map.layers import Layers
 from objectsplat_ros.map.packing import Arrays
 from objectsplat_ros.map.pages import PageKey
+from objectsplat_ros.scene_graph.sightings import Sightings
 
 BEFORE, AFTER = 12, 4  # keyframes that one is matched with
 
@@ -42,6 +43,13 @@ def pages_of(version: int, pages: Iterator[Page]) -> Iterator[Page]:
     for (layer, i, j, k), arrays, packed in pages:
         if version >= 3 or layer != "surface":
             yield (tsdf.LAYER if layer == "evidence" else layer, i, j, k), arrays, packed
+
+
+def count_views(keyframes: KeyframeStore, sightings: Sightings) -> None:
+    """Before version 4, views were not counted. The masks of the keyframes that were kept tell."""
+    for entry in keyframes.entries.values():
+        if entry.has_ids and (ids := keyframes.ids(entry)) is not None:
+            sightings.add_masks(entry, ids)
 
 
 def add_ground(layers: Layers) -> None:

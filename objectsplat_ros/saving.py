@@ -1,5 +1,6 @@
 """What of a map goes into its file, and how it comes back."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from objectsplat_ros import migration
 from objectsplat_ros.core.tiles import as_tiles, tile_array
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.map.file import read_map, write_map
+from objectsplat_ros.map.packing import Arrays
 from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.settings.load import find
 from objectsplat_ros.settings.tree import Settings
 
 FIXED_BY_FILE = ("voxel_m", "mesh_detail")  # so that a map opens as it was saved
-_LABELS, _FAULT = "labels.", "fault."
+_LABELS, _SEEN, _ROOMS, _FAULT = "labels.", "seen.", "rooms.", "fault."
 
 
 def save(scene: SceneMap, path: Path) -> None:
@@ -35,7 +37,10 @@ def save(scene: SceneMap, path: Path) -> None:
         "stale": tile_array(sorted(placement.stale)),
         "removed": np.array(sorted(edits.removed), np.uint32),
         "recolored": np.array(recolored, np.uint32).reshape(-1, 4),
-        **{_LABELS + name: array for name, array in scene.labels.state().items()},
+        "renamed": np.frombuffer(json.dumps(list(edits.renamed.items())).encode(), np.uint8),
+        **_prefixed(_LABELS, scene.labels.state()),
+        **_prefixed(_SEEN, scene.graph.sightings.state()),
+        **_prefixed(_ROOMS, scene.graph.rooms.state()),
     }
     scene.layers.write_back()
     write_map(path, state, scene.layers.memory.pages)
@@ -69,9 +74,23 @@ def load(path: Path, settings: Settings) -> SceneMap:
         scene.unsolved = [scene.keyframes.entries[n] for n in state["unsolved"].tolist()]
         layers.edits.removed = set(state["removed"].tolist())
         layers.edits.recolored = {row[0]: tuple(row[1:]) for row in state["recolored"].tolist()}
-        ours = (name for name in state if name.startswith(_LABELS))
-        scene.labels.restore({name.removeprefix(_LABELS): state[name] for name in ours})
+        scene.labels.restore(_part(_LABELS, state))
+        if version < 4:
+            migration.count_views(scene.keyframes, scene.graph.sightings)
+        else:
+            renamed = json.loads(state["renamed"].tobytes())
+            layers.edits.renamed = {int(i): str(name) for i, name in renamed}
+            scene.graph.sightings.restore(_part(_SEEN, state))
+            scene.graph.rooms.restore(_part(_ROOMS, state))
         if version == 1:
             migration.add_ground(layers)
         layers.memory.settle()
     return scene
+
+
+def _prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def _part(prefix: str, state: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.snapshot import Chunk, Grid, MapObject, Snapshot
+from objectsplat_ros.core.snapshot import Chunk, Grid, MapObject, Room, Snapshot
 from objectsplat_ros.core.tiles import TILE, Tile, tiles_around, tiles_between
 from objectsplat_ros.core.transfer import download, indices
 from objectsplat_ros.errors import UserError
@@ -18,6 +18,11 @@ from objectsplat_ros.map.placement import Placement
 from objectsplat_ros.objectgs.labeller import Labeller
 from objectsplat_ros.planning.columns import Columns
 from objectsplat_ros.planning.occupancy import Occupancy
+from objectsplat_ros.scene_graph import queries
+from objectsplat_ros.scene_graph.graph import SceneGraph
+from objectsplat_ros.scene_graph.pictures import SAMPLES, Album, Picture
+from objectsplat_ros.scene_graph.surroundings import NORMAL, POSITION, Surroundings
+from objectsplat_ros.scene_graph.words import checked_name, fit_of_name
 from objectsplat_ros.settings.planning import PlanningSettings
 from objectsplat_ros.settings.tree import Settings
 from objectsplat_ros.splat.anchors import render_anchors
@@ -34,6 +39,7 @@ class SceneMap:
         self.keyframes = self.layers.keyframes
         self.placement = Placement(self.keyframes, settings.map)
         self.labels = Labeller(settings.objects, self.layers.anchors)
+        self.graph = SceneGraph(self.layers, self.labels)
         self.unsolved: list[Entry] = []  # keyframes that are fused, and have no surfels yet
         self.stamp_ns = 0  # of the newest keyframe that has
         self._occupancy = Occupancy(
@@ -68,12 +74,30 @@ class SceneMap:
         return dict(build_chunks(self.layers.edits, sorted(tiles), *place))
 
     def objects(self) -> tuple[MapObject, ...]:
-        listed = self.labels.listing.objects(self.placement.origin)
-        return tuple(found for found in listed if found.id not in self.layers.edits.removed)
+        return self.graph.update(self.placement.origin)[0]
+
+    def rooms(self) -> tuple[Room, ...]:
+        return self.graph.update(self.placement.origin)[1]
 
     def find(self, text: str) -> list[tuple[int, float]]:
-        """Ids and scores of the objects that fit the text, best first."""
-        return self.labels.namer.find(text, (found.id for found in self.objects()))
+        """Ids and scores of the objects that fit the text, best first. It may name places too."""
+        objects, renamed = self.objects(), self.layers.edits.renamed
+        ids = [found.id for found in objects]
+
+        def named(phrase: str) -> dict[int, float]:
+            scores = dict(self.labels.namer.find(phrase, (i for i in ids if i not in renamed)))
+            given = ((i, fit_of_name(phrase, renamed[i])) for i in ids if i in renamed)
+            return scores | {object_id: fit for object_id, fit in given if fit}
+
+        return queries.find(text, objects, named)
+
+    def pictures(self, ids: Iterable[int]) -> Iterator[Picture | None]:
+        """The best of each object; None where no keyframe that is kept shows it."""
+        album = Album(self.keyframes, self.layers.voxel_m)
+        around = Surroundings(self.layers.edits, np.zeros(3))
+        for object_id, tiles in map(self._locate, ids):
+            own = around.sample(object_id, tiles, SAMPLES)
+            yield album.best(own[:, POSITION], own[:, NORMAL])
 
     def anchors(self, tiles: Iterable[Tile] | None = None) -> np.ndarray:
         """ANCHOR records, of some tiles or of all."""
@@ -156,6 +180,27 @@ class SceneMap:
         if len(rgb) != 3 or not all(0 <= value <= 255 for value in rgb):
             raise UserError(f"{list(rgb)} is not a colour. Give red, green and blue, 0 to 255.")
         self.layers.edits.recolored[self._edit(object_id)] = tuple(int(value) for value in rgb)
+
+    def rename_object(self, object_id: int, name: str) -> None:
+        """An empty name gives the naming back to the models."""
+        name, renamed = checked_name(name), self.layers.edits.renamed
+        object_id = self._edit(object_id)
+        renamed.pop(object_id, None)
+        if name:
+            renamed[object_id] = name
+
+    def merge_objects(self, ids: Sequence[int]) -> int:
+        """The others become part of the first, whose id is returned."""
+        target, *sources = dict.fromkeys(self._locate(each)[0] for each in ids) or [0]
+        if not sources:
+            raise UserError("A merge needs at least two objects that are not one already.")
+        edits = self.layers.edits
+        for source in sources:
+            self.labels.merge_by_hand(source, target)
+            for kept in (edits.renamed, edits.recolored):
+                if source in kept:
+                    kept.setdefault(target, kept.pop(source))  # type: ignore[arg-type]
+        return self._edit(target)
 
     def _edit(self, object_id: int) -> int:
         object_id, tiles = self._locate(object_id)

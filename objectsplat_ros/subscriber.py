@@ -25,7 +25,8 @@ class Subscriber:
             self._changed = scene.layers.memory.changes.reader(BORDERS)
         if is_new or everything:
             self._changed.tiles.update(self._held, tiles_around(scene.layers.anchors.tiles()))
-        built, objects, chunks = scene.chunks(self._changed.tiles), scene.objects(), {}
+        objects, _ = scene.graph.update(scene.placement.origin, lazy=not everything)
+        built, chunks = scene.chunks(self._changed.tiles), {}
         for tile in self._changed.take():
             held = self._held.pop(tile, None)
             if tile in built:

@@ -47,6 +47,23 @@ class MapObject:
     map_from_box: np.ndarray  # the oriented box's centre and axes
     size_m: np.ndarray  # [3] edge lengths
     points: int
+    views: int = 0  # segmented keyframes that had a mask of it
+    last_seen_ns: int = 0  # the stamp of the newest keyframe that showed it
+    rests_on: int = 0  # the id that it stands, lies or hangs on; 0 = not known
+    inside: int = 0  # the id that encloses it; 0 = none
+    room: int = 0  # 0 = none
+    room_name: str = ""
+
+
+@dataclass(frozen=True)
+class Room:
+    id: int  # counted apart from the objects' ids
+    name: str  # "room" where its objects do not tell
+    score: float  # confidence in the name, 0 to 1
+    center: np.ndarray  # [3] a point of its floor, far from its outline
+    area_m2: float  # of what has been seen
+    outline: np.ndarray  # [N, 2] counter-clockwise
+    neighbors: tuple[int, ...]  # the rooms that it opens into
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Edits:
     def __init__(self, store: AnchorStore) -> None:
         self.removed: set[int] = set()
         self.recolored: dict[int, tuple[int, ...]] = {}
+        self.renamed: dict[int, str] = {}
         self.store = store
 
     def records(self, tiles: Iterable[Tile]) -> np.ndarray:

@@ -15,7 +15,7 @@ from objectsplat_ros.map.packing import MAX_UNPACKED_BYTES, Arrays, pack, unpack
 from objectsplat_ros.map.pages import PageKey, Pages
 
 MAGIC = b"\x89OSPLAT\n"
-VERSION = 3
+VERSION = 4
 MAX_KEY_BYTES = 256
 
 _HEAD = struct.Struct("<8sI")

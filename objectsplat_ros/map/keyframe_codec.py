@@ -22,7 +22,7 @@ def encode(keyframe: Keyframe) -> Arrays:
     bits = torch.stack([mask.byte() << bit for bit, mask in enumerate(masks)]).sum(
         0, dtype=torch.uint8
     )
-    depth = _codes(keyframe.depth_m, *_DEPTH)
+    depth = depth_codes(keyframe.depth_m)
     singles = depth >> 8, depth, _codes(keyframe.sigma_m, *_SIGMA), bits
     planes = torch.cat([keyframe.color, torch.stack([each.byte() for each in singles])])
     red, green, blue, high, low, sigma, flags = download(planes)
@@ -66,6 +66,10 @@ def decode_ids(page: Arrays) -> np.ndarray | None:
     if "ids" not in page:
         return None
     return np.repeat(page["ids"], page["id_runs"]).reshape(page["depth"].shape)
+
+
+def depth_codes(depth_m: torch.Tensor) -> torch.Tensor:
+    return _codes(depth_m, *_DEPTH)
 
 
 def decode_depth(codes: np.ndarray) -> np.ndarray:

@@ -133,11 +133,12 @@ class KeyframeStore:
         return keyframe_codec.decode_ids(self._pages.get(_key(entry)) or {})
 
     def depth_at(self, entry: Entry, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Of a few pixels, on the host."""
+        """Of a few pixels, on the host, and the same before and after a save."""
         if page := self._pages.get(_key(entry)):
             return keyframe_codec.decode_depth(page["depth"][rows, columns])
         pixels = upload(rows * entry.camera.width + columns, self._device)
-        return download(self._newest[entry.number].depth_m.take(pixels))
+        codes = keyframe_codec.depth_codes(self._newest[entry.number].depth_m.take(pixels))
+        return keyframe_codec.decode_depth(download(codes))
 
     def _write(self, keyframe: Keyframe) -> None:
         if (key := _key(self.entries[keyframe.number])) not in self._pages:

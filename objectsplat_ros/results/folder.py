@@ -14,7 +14,7 @@ import numpy as np
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.scratch import scratch_folder, sweep
-from objectsplat_ros.core.snapshot import EMPTY_CHUNK, Chunk, Grid, MapObject, Mesh
+from objectsplat_ros.core.snapshot import EMPTY_CHUNK, Chunk, Grid, MapObject, Mesh, Room
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.results import ply
 from objectsplat_ros.results.occupancy_files import write_grid
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MAP_FILE = "map.osplat"
 FILES = ("mesh.ply", "cloud.ply", "splats.ply", "objects.json", "map.pgm", "map.yaml", MAP_FILE)
 REPORT = "report.json"
+VIEW = "view.html"  # written on request
 
 _STAGING = ".writing-"
 
@@ -77,6 +78,24 @@ def describe_object(found: MapObject) -> dict[str, Any]:
         "orientation_xyzw": rigid.quaternion_xyzw(found.map_from_box).round(6).tolist(),
         "size_m": np.round(found.size_m.astype(float), 4).tolist(),
         "points": int(found.points),
+        "views": int(found.views),
+        "last_seen_ns": int(found.last_seen_ns),
+        "rests_on": int(found.rests_on),
+        "inside": int(found.inside),
+        "room": int(found.room),
+        "room_name": found.room_name,
+    }
+
+
+def describe_room(room: Room) -> dict[str, Any]:
+    return {
+        "id": room.id,
+        "name": room.name,
+        "score": round(float(room.score), 4),
+        "center": room.center.round(3).tolist(),
+        "area_m2": round(room.area_m2, 2),
+        "outline": room.outline.round(3).tolist(),
+        "neighbors": list(room.neighbors),
     }
 
 
@@ -122,7 +141,10 @@ def _export(staging: "_Staging", scene: "SceneMap", report: dict[str, Any]) -> d
     with staging.attempt("objects.json"):
         objects = [describe_object(found) for found in scene.objects()]
         counts["objects"] = len(objects)
-        content = {"frame": report["map_frame"], "objects": objects}
+        rooms = [describe_room(room) for room in scene.rooms()]
+        if problem := scene.graph.rooms.plan.problem:
+            warnings.append(problem)
+        content = {"frame": report["map_frame"], "objects": objects, "rooms": rooms}
         _write_json(staging.path / "objects.json", content)
     with staging.attempt("map.pgm", "map.yaml"):
         grid = scene.grid()
@@ -172,7 +194,7 @@ class _Staging:
 
     def remove_earlier(self) -> None:
         """All but the map, so that whatever happens next, no old file lies beside a new map."""
-        paths = [self._folder / name for name in (REPORT, *FILES) if name != MAP_FILE]
+        paths = [self._folder / name for name in (REPORT, VIEW, *FILES) if name != MAP_FILE]
         for path in list(filter(is_ours, paths)):
             path.unlink()
 

@@ -40,6 +40,7 @@ def whole_path(device, folder):
     moved = motion(x=0.02) @ np.stack([frame.map_from_camera for frame in later])
     mapper.correct_route(Route(stamps_ns, moved))
     mapper.finish()
+    assert all(mapper.map.pictures(each.id for each in mapper.map.objects() if each.points > 50))
     mapper.map.recolor_object(id_of(mapper, SCENE.boxes[0]), (255, 0, 0))
     mapper.map.remove_object(id_of(mapper, SCENE.boxes[1]))
     mapper.save(folder / f"{device}.osplat")

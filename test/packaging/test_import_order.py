@@ -12,7 +12,9 @@ settings hub weights
 core
 depth splat sensors rehearsal
 map device
-quicksplat objectgs surface planning migration recordings
+quicksplat objectgs surface planning recordings
+scene_graph
+migration
 scene_map synthetic
 subscriber saving goals calibration training
 mapper results

@@ -75,7 +75,7 @@ def test_frames_in_another_map_frame_are_refused_with_both_names(mapper, saved):
     [
         (lambda data: b"", "not an objectsplat map"),
         (lambda data: b"ply\nformat ascii 1.0\n", "not an objectsplat map"),
-        (lambda data: data[:8] + struct.pack("<I", 4) + data[12:], "version 4"),
+        (lambda data: data[:8] + struct.pack("<I", 99) + data[12:], "version 99"),
         (lambda data: data[:12], "cut off"),
         (lambda data: data[: len(data) // 2], "cut off"),
         (lambda data: data[:-1], "cut off"),
@@ -196,7 +196,6 @@ def test_a_version_2_file_opens_whole_and_resumes(tmp_path):
     renamed = {(key[0].replace("evidence", "tsdf"), *key[1:]): data for key, data in before.items()}
     assert version == 2 and {key[0] for key in after} >= {"tsdf", "free", "hits", "anchors"}
     assert after == {key: data for key, data in renamed.items() if key[0] != "surface"}
-    assert len(new[1]) == len(state)
     for name, array in state.items():
         assert new[1][name.replace("doubt.", "fault.")].tobytes() == array.tobytes(), name
 
@@ -208,3 +207,16 @@ def test_a_version_2_file_opens_whole_and_resumes(tmp_path):
     assert "z points down" in Mapper.load(old, SETTINGS).map.why_no_grid
     feed(loaded, frames(slide(3)), SCENE).finish()
     assert [id_of(loaded, box) for box in SCENE.boxes] == ids
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_an_earlier_file_gains_views_and_pictures_and_keeps_them(version, tmp_path):
+    old = Mapper.load(FIXTURE.with_stem(f"version_{version}"), SETTINGS)
+    old.save(tmp_path / "map.osplat")
+    for loaded in (old, Mapper.load(tmp_path / "map.osplat", SETTINGS)):
+        listed, ids = (
+            {o.id: o for o in loaded.map.objects()},
+            [id_of(loaded, b) for b in SCENE.boxes],
+        )
+        assert [(listed[i].views, listed[i].last_seen_ns) for i in ids] == [(3, 4 * 10**8)] * 2
+        assert all(loaded.map.pictures(ids)) and list(loaded.map.layers.edits.recolored) == ids[:1]
