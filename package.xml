@@ -17,7 +17,7 @@
   <!-- install.sh puts PyTorch and the other libraries of pyproject.toml in a virtual environment. -->
   <exec_depend>python3-venv</exec_depend>
 
-  <exec_depend>builtin_interfaces</exec_depend>
+  <depend>builtin_interfaces</depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>launch_xml</exec_depend>

@@ -1,4 +1,5 @@
-# Every object in the map.
+# Every object and every room in the map.
 
 std_msgs/Header header
 Object[] objects
+Room[] rooms

@@ -10,8 +10,8 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from objectsplat_ros.core.snapshot import Chunk, ChunkKey, Grid, Mesh
-from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects
+from objectsplat_ros.core.snapshot import Chunk, ChunkKey, Grid, MapObject, Mesh
+from objectsplat_ros.msg import IdChange, MeshChunks, Object, Objects, Room
 from objectsplat_ros.ros.convert import cloud, common, grid, mesh, objects
 from objectsplat_ros.ros.convert.mesh_markers import MeshMarkers
 from objectsplat_ros.ros.latched import LatchedTopic, latched
@@ -116,27 +116,41 @@ class ObjectTopics:
     def __init__(self, node: Node) -> None:
         self._objects = LatchedTopic(node, Objects, "objects")
         self._markers = LatchedTopic(node, MarkerArray, "object_markers", DIFFS_KEPT)
-        self._whole_lists = [(self._objects, lambda h, items: Objects(header=h, objects=items))]
+        self._whole_lists: list[tuple] = [(self._objects, self._list_message)]
         if importlib.util.find_spec("vision_msgs"):
             from objectsplat_ros.ros.convert import detections
 
             topic = LatchedTopic(node, detections.Detection3DArray, "detections")
             self._whole_lists.append((topic, detections.message))
         self.topics = [self._markers, *(topic for topic, _ in self._whole_lists)]
-        self._sent: dict[int, tuple[tuple, Object]] = {}  # by id: what it was, and its message
+        self.lag = False  # what was sent last awaits a thorough update
+        self._sent: dict[int, tuple[MapObject, Object]] = {}
+        self._rooms: dict[tuple, Room] = {}  # their messages, by all that they hold
         self._rounds: Rounds[int] = Rounds()
 
-    def update(self, header: Header, scene: SceneMap) -> None:
-        before, now, changed = self._sent, {}, []
-        for item in scene.objects():
-            box = item.map_from_box.tobytes(), item.size_m.tobytes()
-            state = item.kind, item.name, item.score, item.points, *box
-            if item.id in before and before[item.id][0] == state:
-                now[item.id] = before[item.id]
-            else:
-                now[item.id] = state, objects.message(item)
-                changed.append(now[item.id][1])
+    def _list_message(self, header: Header, items: list[Object]) -> Objects:
+        return Objects(header=header, objects=items, rooms=list(self._rooms.values()))
+
+    def update(self, header: Header, scene: SceneMap, lazy: bool) -> None:
+        items, rooms = scene.graph.update(scene.placement.origin, lazy)
+        before, changed, redrawn = self._sent, False, []
+        now: dict[int, tuple[MapObject, Object]] = {}
+        for item in items:
+            old, message = before.get(item.id, (None, None))
+            if old is not item and (new := objects.message(item)) != message:
+                if not message or objects.looks(message) != objects.looks(new):
+                    redrawn.append(new)
+                message, changed = new, True
+            now[item.id] = item, message
+        states = [
+            (r.id, r.name, r.score, r.area_m2, r.outline.tobytes(), r.neighbors) for r in rooms
+        ]
+        if states != list(self._rooms):
+            known, changed = self._rooms, True
+            pairs = zip(states, rooms, strict=True)
+            self._rooms = {key: known.get(key) or objects.room_message(r) for key, r in pairs}
         self._sent, self._rounds.sizes = now, dict.fromkeys(now, OBJECT_MARKER_BYTES)
+        self.lag = scene.graph.lags
         everything = [message for _, message in now.values()]
         gone = [old for i, (_, old) in before.items() if i not in now or now[i][1].kind != old.kind]
         for topic, convert in self._whole_lists:
@@ -146,9 +160,9 @@ class ObjectTopics:
             markers = [Marker(header=header, action=Marker.DELETEALL)]
             self._send_markers(markers, header, everything)
             self._rounds.restart()
-        elif self._markers.listeners and (changed or gone):
+        elif self._markers.listeners and (redrawn or gone):
             markers = [m for item in gone for m in objects.markers(header, item, Marker.DELETE)]
-            self._send_markers(markers, header, changed)
+            self._send_markers(markers, header, redrawn)
 
     def repeat(self, header: Header) -> None:
         if self._markers.listeners and (ids := self._rounds.due()):
@@ -195,8 +209,9 @@ class Outputs:
             self._update_chunks(scene, header)
         for topic in self._clouds:
             topic.send_if_due()
-        if any(map(due, self._objects.topics)):
-            self._objects.update(header, scene)
+        listed = self._objects.topics
+        if any(map(due, listed)) or (self._objects.lag and any(each.listeners for each in listed)):
+            self._objects.update(header, scene, lazy=changed)
         if due(self._grid):
             self._update_grid(header, scene.grid())
         self._mesh_markers.repeat(header)

@@ -8,7 +8,7 @@ from geometry_msgs.msg import PoseStamped
 
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.goals.approach import approach
-from objectsplat_ros.ros.convert import cloud, common, mesh, objects
+from objectsplat_ros.ros.convert import cloud, common, images, mesh, objects
 from objectsplat_ros.ros.worker import Worker
 from objectsplat_ros.srv import (
     ApproachObject,
@@ -16,8 +16,10 @@ from objectsplat_ros.srv import (
     GetDistances,
     GetObject,
     MapFile,
+    MergeObjects,
     RecolorObject,
     RemoveObject,
+    RenameObject,
 )
 from objectsplat_ros.surface.distance import box_points
 
@@ -28,6 +30,8 @@ def find_objects(worker: Worker, request: Any, response: Any) -> None:
     response.header = worker.header()
     response.objects = [objects.message(by_id[i]) for i, _ in found]
     response.scores = [float(score) for _, score in found]
+    pictures = worker.mapper.map.pictures(i for i, _ in found[: request.pictures])
+    response.pictures = [images.picture_message(picture) for picture in pictures]
 
 
 def get_object(worker: Worker, request: Any, response: Any) -> None:
@@ -41,6 +45,7 @@ def get_object(worker: Worker, request: Any, response: Any) -> None:
     response.object = objects.message(item)
     response.mesh = mesh.chunk_message((0, 0, 0), chunk.mesh)
     response.cloud = cloud.message(response.header, [cloud.pack(chunk.cloud)])
+    response.picture = images.picture_message(next(worker.mapper.map.pictures([wanted])))
 
 
 def approach_object(worker: Worker, request: Any, response: Any) -> None:
@@ -65,6 +70,16 @@ def remove_object(worker: Worker, request: Any, response: Any) -> None:
 
 def recolor_object(worker: Worker, request: Any, response: Any) -> None:
     worker.mapper.map.recolor_object(request.id, tuple(request.rgb.tolist()))
+    worker.changed()
+
+
+def rename_object(worker: Worker, request: Any, response: Any) -> None:
+    worker.mapper.map.rename_object(request.id, request.name)
+    worker.changed()
+
+
+def merge_objects(worker: Worker, request: Any, response: Any) -> None:
+    response.id = worker.mapper.map.merge_objects(request.ids)
     worker.changed()
 
 
@@ -93,6 +108,8 @@ SERVICES: dict[Callable[[Worker, Any, Any], None], type] = {
     approach_object: ApproachObject,
     remove_object: RemoveObject,
     recolor_object: RecolorObject,
+    rename_object: RenameObject,
+    merge_objects: MergeObjects,
     get_distances: GetDistances,
     save: MapFile,
 }

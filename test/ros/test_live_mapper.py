@@ -4,6 +4,7 @@ the tests share it; those that change the map put it back."""
 import signal
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
@@ -11,7 +12,7 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav2_msgs.action import NavigateToPose
 from nav_msgs.msg import OccupancyGrid, Path
-from objectsplat_ros.msg import MeshChunks, Objects
+from objectsplat_ros.msg import IdChange, MeshChunks, Objects
 from rcl_interfaces.srv import GetParameters, SetParametersAtomically
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.parameter import Parameter
@@ -158,6 +159,49 @@ def test_an_object_is_found_by_text_and_fetched_by_id(live):
     assert set(read_cloud(got.cloud)["label"]) == {got.object.id}
     assert np.abs(mesh.read_chunk(got.mesh)[1].vertices - (1.11, -0.46, 0.36)).max() < 0.45
     assert "no object 999" in live.peer.call(srv.GetObject, "mapper/get_object", id=999).message
+
+
+def test_a_query_sends_the_best_picture_and_may_name_a_place(live):
+    def ask(**fields):
+        return live.peer.call(srv.FindObjects, "mapper/find_objects", **fields)
+
+    answer = ask(text="the crate near the locker")
+    (crate,), (picture,) = answer.objects, answer.pictures
+    image = cv2.imdecode(np.frombuffer(picture.data, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+    true = 255 * (0.55 + 0.2 * np.sin(7 * np.array([1.3, 2.9, 4.7])))
+    middle = image[len(image) // 3 : -len(image) // 3, image.shape[1] // 3 : -image.shape[1] // 3]
+    assert np.ptp(middle.mean(axis=(0, 1)) - true) < 15
+    assert live.peer.call(srv.GetObject, "mapper/get_object", id=crate.id).picture == picture
+    assert [len(ask(text="things in the room", pictures=n).pictures) for n in (0, 9)] == [0, 2]
+    assert not ask(text="crate on the locker").objects and "500" in ask(text="x" * 501).message
+
+
+def test_the_list_has_rooms_supports_and_views(live):
+    def complete():
+        message = live.objects[-1]
+        things = [item for item in message.objects if item.kind == "object"]
+        seen = all(item.views > 5 and item.last_seen.sec >= 2 for item in things)
+        floors = {item.id for item in message.objects if item.name == "floor"}
+        held = all(item.rests_on in floors for item in things)
+        return seen and held and {item.room for item in things} == {r.id for r in message.rooms}
+
+    live.peer.until(complete)
+    assert 2 < live.objects[-1].rooms[0].area_m2 < 12
+
+
+def test_a_merge_and_a_name_by_service_outlast_more_frames_and_a_load(live, restored, tmp_path):
+    ids, changes = sorted(named(live).values()), live.peer.listen(IdChange, "id_changes")
+    assert "two" in live.peer.call(srv.MergeObjects, "mapper/merge_objects", ids=ids[:1]).message
+    assert live.peer.call(srv.MergeObjects, "mapper/merge_objects", ids=ids).id == ids[0]
+    assert live.peer.call(srv.RenameObject, "mapper/rename_object", id=ids[1], name="dock").success
+    live.peer.until(lambda: [ids[1], ids[0]] in [[each.source, each.target] for each in changes])
+    path = str(tmp_path / "edited.osplat")
+    assert live.peer.call(srv.MapFile, "mapper/save", path=path).success
+    assert live.peer.call(srv.MapFile, "mapper/load", path=path).success
+    live.camera.show(ROUTE[4:8])
+    settle(live)
+    live.peer.until(lambda: live.objects[-1].header == live.clouds[-1].header)
+    assert named(live) == {"dock": ids[0]}
 
 
 def test_distances_tell_free_from_unknown(live):

@@ -1,5 +1,7 @@
 """What we serialise, read back by ROS's own deserialiser and by readers that are not ours."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pointcloud2
 import pytest
@@ -13,7 +15,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.frames import MaskRequest, Masks
-from objectsplat_ros.core.snapshot import CLOUD, Grid, MapObject, Mesh
+from objectsplat_ros.core.snapshot import CLOUD, Grid, MapObject, Mesh, Room
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.objectgs.colors import id_colors
 from objectsplat_ros.ros.convert import cloud, common, detections, grid, images, mesh, objects
@@ -126,7 +128,10 @@ def test_an_object_keeps_its_box_name_and_colour_in_every_form(rng, name):
     pose = rigid.from_parts(rng.normal(size=3), Rotation.from_rotvec(rng.normal(size=3)).as_quat())
     size = rng.uniform(0.1, 2, 3).astype(np.float32)
     item = MapObject(np.uint32(70_000), "object", name, np.float32(0.5), pose, size, np.int64(9))
-    message = sent(objects.message(item))
+    facts = np.int64(4), np.int64(1_700_000_000_000_000_007), np.uint32(5), 6, np.uint32(2), name
+    message = sent(objects.message(MapObject(*astuple(item)[:7], *facts)))
+    assert (message.views, message.last_seen.sec, message.last_seen.nanosec) == (4, 17 * 10**8, 7)
+    assert (message.rests_on, message.inside, message.room, message.room_name) == (5, 6, 2, name)
     assert (message.id, message.name, message.score, message.points) == (70_000, name, 0.5, 9)
     read_pose = common.matrix(message.pose.position, message.pose.orientation)
     np.testing.assert_allclose(read_pose, pose, atol=1e-12)
@@ -139,6 +144,18 @@ def test_an_object_keeps_its_box_name_and_colour_in_every_form(rng, name):
     (found,) = sent(detections.message(HEADER, [message])).detections
     assert (found.id, found.results[0].hypothesis.class_id) == ("70000", name)
     assert (found.bbox.center, found.bbox.size) == (message.pose, message.size)
+
+
+@quick
+@given(generators, st.integers(0, 9))
+def test_a_room_keeps_its_outline_on_its_floor(rng, count):
+    center, outline = rng.normal(size=3), rng.normal(size=(count, 2)).astype(np.float32)
+    neighbors = tuple(rng.integers(1, 99, count))
+    room = Room(np.int64(3), "office", np.float32(0.5), center, np.float32(8), outline, neighbors)
+    message = sent(objects.room_message(room))
+    assert (message.id, message.name, message.score, message.area_m2) == (3, "office", 0.5, 8)
+    assert (common.xyz(message.center) == center).all() and tuple(message.neighbors) == neighbors
+    assert [(p.x, p.y, p.z) for p in message.outline] == [(x, y, center[2]) for x, y in outline]
 
 
 def test_a_grid_is_row_major_from_its_corner():

@@ -11,9 +11,13 @@ from std_msgs.msg import Header
 from objectsplat_ros.core import rigid
 
 
-def header(frame: str, stamp_ns: int) -> Header:
+def stamp(stamp_ns: int) -> Time:
     seconds, nanoseconds = divmod(int(stamp_ns), 10**9)
-    return Header(frame_id=frame, stamp=Time(sec=seconds, nanosec=nanoseconds))
+    return Time(sec=seconds, nanosec=nanoseconds)
+
+
+def header(frame: str, stamp_ns: int) -> Header:
+    return Header(frame_id=frame, stamp=stamp(stamp_ns))
 
 
 def point(xyz: ArrayLike) -> Point:

@@ -1,4 +1,4 @@
-"""Objects as our own message, and as boxes and names for RViz."""
+"""Objects and rooms as our own messages, and as boxes and names for RViz."""
 
 from itertools import combinations, product
 
@@ -6,7 +6,8 @@ import numpy as np
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
-from objectsplat_ros.core.snapshot import MapObject
+from objectsplat_ros import msg
+from objectsplat_ros.core.snapshot import MapObject, Room
 from objectsplat_ros.msg import Object
 from objectsplat_ros.objectgs.colors import id_colors
 from objectsplat_ros.ros.convert import common
@@ -24,7 +25,30 @@ def message(item: MapObject) -> Object:
         pose=common.pose(item.map_from_box),
         size=common.vector(item.size_m),
         points=int(item.points),
+        views=int(item.views),
+        last_seen=common.stamp(item.last_seen_ns),
+        rests_on=int(item.rests_on),
+        inside=int(item.inside),
+        room=int(item.room),
+        room_name=item.room_name,
     )
+
+
+def room_message(room: Room) -> msg.Room:
+    return msg.Room(
+        id=int(room.id),
+        name=room.name,
+        score=float(room.score),
+        center=common.point(room.center),
+        area_m2=float(room.area_m2),
+        outline=[common.point([*xy, room.center[2]]) for xy in room.outline],
+        neighbors=[int(each) for each in room.neighbors],
+    )
+
+
+def looks(item: Object) -> tuple:
+    """All that its markers show."""
+    return item.kind, item.name, item.pose, item.size
 
 
 def markers(header: Header, item: Object, action: int = Marker.ADD) -> list[Marker]:
