@@ -1,4 +1,4 @@
-"""Write the mesh, points and splats of single objects from a saved result.
+"""Write the mesh, points, splats and best picture of single objects from a saved result.
 
 Each object gets a folder DIR/object_ID. Without --id or --text, every object is written.
 """
@@ -31,7 +31,8 @@ def run(args: argparse.Namespace) -> None:
     else:
         objects = objects_by_id(scene, args.id) if args.id else list(scene.objects())
     chunks = scene.object_chunks(found.id for found in objects)
-    for found, parts in zip(objects, chunks, strict=True):
+    pictures = scene.pictures(found.id for found in objects)
+    for found, parts, picture in zip(objects, chunks, pictures, strict=True):
         folder = args.out / f"object_{found.id}"
         folder.mkdir(parents=True, exist_ok=True)
         chunk = join_chunks([parts])
@@ -39,6 +40,8 @@ def run(args: argparse.Namespace) -> None:
         ply.write_mesh(folder / "mesh.ply", chunk.mesh)
         ply.write_cloud(folder / "cloud.ply", chunk.cloud)
         ply.write_splats(folder / "splats.ply", anchors[anchors["label"] == found.id])
+        if picture:
+            (folder / "picture.jpg").write_bytes(picture.jpeg())
         description = {"frame": scene.map_frame, **describe_object(found)}
         (folder / "object.json").write_text(json.dumps(description, indent=2) + "\n")
     print(f"Wrote {len(objects)} of {len(scene.objects())} objects to {args.out}")

@@ -1,7 +1,8 @@
 """Render colour, depth and ids of a saved result from any pose.
 
-Writes color.png, depth.png (uint16 millimetres), ids.tiff (int32) and ids.png (a colour for each
-id). Poses are of an optical frame (x right, y down, z forward) in the map's frame.
+Writes color.png, depth.png (uint16 millimetres), ids.tiff (int32) and ids.png (each object in its
+colour, with its name and id). Poses are of an optical frame (x right, y down, z forward) in the
+map's frame.
 """
 
 import argparse
@@ -43,13 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"default: {' '.join(map(str, _DEFAULT_CAMERA))}",
     )
     parser.add_argument("--only", type=int, nargs="+", metavar="ID", help="other ids become 0")
+    parser.add_argument("--no-labels", action="store_true", help="write no text on ids.png")
 
 
 def run(args: argparse.Namespace) -> None:
     import cv2
     import numpy as np
 
-    from objectsplat_ros.objectgs.colors import id_colors
+    from objectsplat_ros.results.id_picture import id_picture
 
     camera = _camera(args.camera or _DEFAULT_CAMERA)
     map_from_camera = _pose(args) if args.keyframe is None else None
@@ -65,10 +67,11 @@ def run(args: argparse.Namespace) -> None:
     color, depth_m, ids = scene.render(camera, map_from_camera)
     if args.only:
         ids = ids * np.isin(ids, [found.id for found in objects_by_id(scene, args.only)])
+    names = {found.id: found.name for found in scene.objects()}
     images = {
         "color.png": color[..., ::-1],
         "depth.png": np.rint(depth_m * 1000).clip(0, 65535).astype(np.uint16),
-        "ids.png": id_colors(ids)[..., ::-1],
+        "ids.png": id_picture(ids, {} if args.no_labels else names)[..., ::-1],
         "ids.tiff": ids.astype(np.int32),
     }
     args.out.mkdir(parents=True, exist_ok=True)

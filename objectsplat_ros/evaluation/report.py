@@ -1,23 +1,18 @@
 """One HTML file with everything in it. Whatever a user named goes through `escape`."""
 
-import base64
-import hashlib
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import groupby
-from pathlib import Path
-from string import Template
 from typing import Any
 
 from objectsplat_ros.evaluation import charts, pictures
+from objectsplat_ros.evaluation.document import as_base64, as_css, as_json, assemble
 from objectsplat_ros.evaluation.metrics import Metric, table_rows
 from objectsplat_ros.objectgs.colors import id_colors
 
 FORMAT = "objectsplat-eval-1"
 MAX_OBJECTS, MAX_NAME = 150, 80
-_PAGE = Path(__file__).with_name("page")
 
 Summary = Mapping[str, Any]  # a run in eval.json
 
@@ -32,28 +27,21 @@ class Exhibit:
 
 
 def page(runs: Sequence[Summary], exhibits: Sequence[Exhibit | None], hardware: str) -> str:
-    layout, style, *scripts = (
-        (_PAGE / name).read_text(encoding="utf-8")
-        for name in ("report.html", "report.css", "orbit.js", "viewer.js", "report.js")
-    )
-    script = "\n".join(scripts)
     bags = [run["bag"] for run in runs]
     scenes = [
         exhibit and exhibit.scene | {"place": bags.index(bag)}
         for exhibit, bag in zip(exhibits, bags, strict=True)
     ]
     numbered = list(enumerate(zip(runs, exhibits, strict=True), 1))
-    return Template(layout).substitute(
+    return assemble(
+        "report",
         format=FORMAT,
-        style=style,
-        script=script,
-        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        scenes=json.dumps(scenes),  # numbers and base64 only
+        scenes=as_json(scenes),
         hardware=escape(hardware),
-        ramp=", ".join(map(_css, pictures.ERROR_RAMP)),
+        ramp=", ".join(map(as_css, pictures.ERROR_RAMP)),
         error_range_cm=f"{100 * pictures.ERROR_RANGE_M:g}",
-        missed=_css(pictures.MISSED),
-        not_judged=_css(pictures.NOT_JUDGED),
+        missed=as_css(pictures.MISSED),
+        not_judged=as_css(pictures.NOT_JUDGED),
         runs="".join(
             f'<button type="button"><b>{number}</b>{escape(run["name"])}</button>'
             for number, (run, _) in numbered
@@ -139,7 +127,7 @@ def _pairs(values: Mapping[str, object]) -> str:
 
 def _strip(images: Mapping[str, bytes]) -> str:
     figures = (
-        f'<figure><img alt="{title}" src="data:image/jpeg;base64,{_base64(jpeg)}">'
+        f'<figure><img alt="{title}" src="data:image/jpeg;base64,{as_base64(jpeg)}">'
         f"<figcaption>{title}</figcaption></figure>"
         for title, jpeg in images.items()
     )
@@ -150,18 +138,10 @@ def _objects(objects: Sequence[tuple[int, str, str, int]]) -> str:
     largest = sorted(objects, key=lambda each: -each[3])[:MAX_OBJECTS]
     keys = "".join(
         f'<span class="key" title="{escape(kind[:MAX_NAME])}, {points} points">'
-        f'<i style="color:{_css(id_colors(number))}"></i>{escape(name[:MAX_NAME])}'
+        f'<i style="color:{as_css(id_colors(number))}"></i>{escape(name[:MAX_NAME])}'
         f"<small>{number}</small></span>"
         for number, name, kind, points in largest
     )
     rest = len(objects) - len(largest)
     more = f'<p class="quiet">And {rest} smaller ones in objects.json.</p>' if rest else ""
     return f'<p class="keys">{keys}</p>{more}'
-
-
-def _css(rgb: Iterable[int]) -> str:
-    return "#" + "".join(f"{value:02x}" for value in rgb)
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()

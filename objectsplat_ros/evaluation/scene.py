@@ -1,11 +1,11 @@
-"""A mesh, its errors and the camera's route, packed small for the report's 3D view."""
+"""A mesh, its errors and the camera's route, packed small for a page's 3D view."""
 
-import base64
 import zlib
 from typing import Any
 
 import numpy as np
 
+from objectsplat_ros.evaluation.document import as_base64
 from objectsplat_ros.evaluation.geometry import MATCH_M, Fit
 from objectsplat_ros.evaluation.model import Model
 from objectsplat_ros.evaluation.pictures import NOT_JUDGED, error_colors
@@ -20,8 +20,8 @@ _STEPS = 65535  # positions are 16-bit within the scene's cube
 def pack_scene(
     mesh: Model, route: np.ndarray, truth: Truth | None, fit: Fit | None, most_triangles: int
 ) -> dict[str, Any]:
+    """For the report."""
     mesh = simplify(mesh, most_triangles)
-    route = route[:: -(-len(route) // MAX_ROUTE)]
     error = np.full((len(mesh.points), 3), NOT_JUDGED, np.uint8)
     missed = np.zeros((0, 3))
     if truth and fit:
@@ -29,6 +29,12 @@ def pack_scene(
         judged = np.isfinite(near)
         error[judged] = error_colors(truth.tree.query(mesh.points[judged], workers=-1)[0])
         missed = _thin(fit.missed, most_triangles // 8)
+    return pack(mesh, missed, route, error=error)
+
+
+def pack(mesh: Model, missed: np.ndarray, route: np.ndarray, **more: np.ndarray) -> dict[str, Any]:
+    """As viewer.js takes it, with more arrays of the page's own."""
+    route = route[:: -(-len(route) // MAX_ROUTE)]
     points = np.concatenate([mesh.points, missed, route])
     low, side_m = points.min(axis=0), max(float(np.ptp(points, axis=0).max()), 1e-3)
     unit = (points - low) / side_m
@@ -42,7 +48,7 @@ def pack_scene(
         "triangles": mesh.triangles.astype("<u4"),
         "color": mesh.colors,
         "object": id_colors(mesh.labels),
-        "error": error,
+        **more,
     }
     return {
         "counts": {"vertices": len(mesh.points), "missed": len(missed), "route": len(route)},
@@ -51,8 +57,7 @@ def pack_scene(
         "centre": corners.mean(axis=0).tolist(),
         "radius": max(float(np.linalg.norm(corners[1] - corners[0])) / 2, 0.05),
         "arrays": {
-            name: base64.b64encode(zlib.compress(array.tobytes())).decode()
-            for name, array in arrays.items()
+            name: as_base64(zlib.compress(array.tobytes())) for name, array in arrays.items()
         },
     }
 

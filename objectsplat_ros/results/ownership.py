@@ -18,6 +18,7 @@ _HEADS = {
     "report.json": rb'(?s)\{.*"map_frame": ',
     "map.pgm": rb"P5\n\d+ \d+\n255\n",  # an image editor adds a comment
     "map.osplat": re.escape(MAGIC),
+    ".html": rb'(?s)<!DOCTYPE html>.*<meta name="generator" content="objectsplat view">',
 }
 
 
@@ -30,12 +31,12 @@ def is_ours(path: Path) -> bool:
         return is_our_description(head)
     if path.name == "map.pgm" and not is_ours(path.with_suffix(".yaml")):
         return False  # map_saver's image looks just like ours
-    return re.match(_HEADS[path.name], head) is not None
+    return re.match(_HEADS.get(path.name) or _HEADS[path.suffix], head) is not None
 
 
 def check_replaceable(path: Path) -> None:
     if path.exists() and not is_ours(path):
         raise UserError(
             f"{path} is not as an earlier result left it, and would be overwritten. "
-            "Move it away, or name another folder."
+            "Move it away, or write somewhere else."
         )

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support import recordings as rec
-from support.browser import chromium
+from support.browser import LOADED, chromium, share
 from support.true_maps import drive, masks, true_mesh, write_result
 
 from objectsplat_ros.cli import main
@@ -18,8 +18,6 @@ pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="no chromiu
 
 NAMES = ["<script>window.ran=1</script>", '"><img src=x onerror="window.ran=1">', "../x $script"]
 FOLDER = "<b id=bold> & 'ü'"
-LOADED = """new Promise(function check(done) {
-    document.querySelector("#status").textContent ? setTimeout(check, 20, done) : done() })"""
 
 
 @pytest.fixture(scope="module")
@@ -48,15 +46,7 @@ def page(browser, report):
     browser.open(report, 1000, 760)
     browser.evaluate(LOADED)
     yield browser
-    assert not browser.seen("Runtime.exceptionThrown")
-    assert not [e for e in browser.seen("Log.entryAdded") if e["entry"]["level"] == "error"]
-
-
-def share(picture, rgb):
-    """Of the pixels between the bars that have this colour, however shaded."""
-    pixels = picture[80:-60].reshape(-1, 3) + 1e-3
-    cosine = pixels @ np.array(rgb) / np.linalg.norm(pixels, axis=1) / np.linalg.norm(rgb)
-    return np.mean((cosine > 0.998) & (pixels.max(axis=1) > 70))
+    assert not browser.errors()
 
 
 def test_it_needs_nothing_but_itself(page, report):

@@ -22,6 +22,8 @@ FLAGS = [
     "--disable-sync",
 ]
 FRAME_DRAWN = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+LOADED = """new Promise(function check(done) {
+    document.querySelector("#status").textContent ? setTimeout(check, 20, done) : done() })"""
 
 
 class Page:
@@ -54,6 +56,10 @@ class Page:
     def seen(self, method):
         return [event["params"] for event in self.events if event["method"] == method]
 
+    def errors(self):
+        logged = [each for each in self.seen("Log.entryAdded") if each["entry"]["level"] == "error"]
+        return self.seen("Runtime.exceptionThrown") + logged
+
     def evaluate(self, script):
         options = {"returnByValue": True, "awaitPromise": True}
         reply = self.call("Runtime.evaluate", expression=script, **options)
@@ -64,10 +70,11 @@ class Page:
         element = f"document.querySelector({json.dumps(selector)})"
         return self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
 
-    def drag(self, selector, dx=0, dy=0, button="left"):
-        """From the element's middle. With no motion it is a click."""
+    def drag(self, selector, dx=0, dy=0, button="left", at=None):
+        """From a pixel of the element, or its middle. With no motion it is a click."""
         box = self.box(selector)
-        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        x, y = at or (box["width"] / 2, box["height"] / 2)
+        x, y = box["x"] + x, box["y"] + y
         mouse = {"button": button, "clickCount": 1}
         self.call("Input.dispatchMouseEvent", type="mousePressed", x=x, y=y, **mouse)
         for kind in ("mouseMoved", "mouseReleased"):
@@ -91,6 +98,13 @@ class Page:
         if "method" in message:
             self.events.append(message)
         return message
+
+
+def share(picture, rgb):
+    """Of the pixels between the bars that have this colour, however shaded."""
+    pixels = picture[80:-60].reshape(-1, 3) + 1e-3
+    cosine = pixels @ np.array(rgb) / np.linalg.norm(pixels, axis=1) / np.linalg.norm(rgb)
+    return np.mean((cosine > 0.998) & (pixels.max(axis=1) > 70))
 
 
 @contextmanager

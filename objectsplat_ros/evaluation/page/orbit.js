@@ -1,5 +1,12 @@
 "use strict";
 
+const one = (selector) => document.querySelector(selector);
+const all = (selector) => [...document.querySelectorAll(selector)];
+
+function press(buttons, index) {
+  buttons.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
+}
+
 const FOCAL = 2.4; // half the view's shorter side is 1 / FOCAL of the distance
 
 /** A camera that circles a target, with z up, moved by pointer, wheel and keys. */
@@ -40,6 +47,12 @@ class Orbit {
     Object.assign(this, { target, radius, distance: 2.3 * radius, yaw: -2.1, pitch: 0.85 });
   }
 
+  /** Look at the whole of a packed scene. */
+  survey(scene) {
+    const centre = scene.centre.map((share, k) => scene.low[k] + share * scene.side_m);
+    this.home(centre, scene.radius * scene.side_m);
+  }
+
   turn(dx, dy) {
     this.yaw -= dx / 200;
     this.pitch = Math.max(-1.57, Math.min(1.57, this.pitch + dy / 200));
@@ -55,6 +68,24 @@ class Orbit {
   zoom(steps) {
     const distance = this.distance * Math.exp(steps / 700);
     this.distance = Math.max(this.radius / 200, Math.min(this.radius * 50, distance));
+  }
+
+  /** The eye, and the direction of the ray through a point of the canvas. */
+  ray(x, y) {
+    const [right, up, back] = this.axes();
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    const [u, v] = [2 * x - width, height - 2 * y].map((n) => n / FOCAL / Math.min(width, height));
+    const eye = this.target.map((value, k) => value + this.distance * back[k]);
+    return [eye, back.map((value, k) => u * right[k] + v * up[k] - value)];
+  }
+
+  /** Where a point shows on the canvas; null behind the eye. */
+  project(point) {
+    const offset = point.map((value, k) => value - this.target[k]);
+    const [u, v, w] = this.axes().map((axis) => axis.reduce((sum, n, k) => sum + n * offset[k], 0));
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    const scale = (FOCAL * Math.min(width, height)) / 2 / (this.distance - w);
+    return scale > 0 ? [width / 2 + scale * u, height / 2 - scale * v] : null;
   }
 
   /** Right, up and backward. */

@@ -1,6 +1,3 @@
-const one = (selector) => document.querySelector(selector);
-const all = (selector) => [...document.querySelectorAll(selector)];
-
 const scenes = JSON.parse(one("#scenes").textContent);
 const [panel, canvas, statusLine] = ["#viewer", "canvas", "#status"].map(one);
 const gl = canvas.getContext("webgl2");
@@ -19,15 +16,8 @@ function redraw() {
   });
 }
 
-function press(buttons, index) {
-  buttons.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
-}
-
 function goHome() {
-  const scene = scenes[chosen];
-  if (!scene) return;
-  const centre = scene.centre.map((share, k) => scene.low[k] + share * scene.side_m);
-  orbit.home(centre, scene.radius * scene.side_m);
+  if (scenes[chosen]) orbit.survey(scenes[chosen]);
   redraw();
 }
 
@@ -48,8 +38,7 @@ async function chooseRun(index) {
   statusLine.textContent = viewer ? "Loading" : "The 3D view needs a browser with WebGL 2.";
   if (!viewer) return;
   const scene = scenes[index];
-  const arrays = {};
-  for (const [name, text] of Object.entries(scene?.arrays ?? {})) arrays[name] = await inflate(text);
+  const arrays = await inflateArrays(scene);
   if (chosen !== index) return;
   viewer.load(scene, arrays);
   statusLine.textContent = scene?.counts.vertices ? "" : "This run has no surface.";

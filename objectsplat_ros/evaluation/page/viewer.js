@@ -29,10 +29,14 @@ void main() {
 
 const ROUTE_COLOR = [1, 0.82, 0.2];
 
-async function inflate(base64) {
-  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Response(stream).arrayBuffer();
+async function inflateArrays(scene) {
+  const arrays = {};
+  for (const [name, base64] of Object.entries(scene?.arrays ?? {})) {
+    const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    arrays[name] = await new Response(stream).arrayBuffer();
+  }
+  return arrays;
 }
 
 /** Draws one scene. Its positions are the mesh's vertices, the missed points, then the route. */
@@ -54,18 +58,27 @@ class Viewer {
 
   /** `arrays` holds the scene's arrays, inflated. */
   load(scene, arrays) {
-    const gl = this.gl;
-    for (const [name, data] of Object.entries(arrays)) {
-      const kind = name === "triangles" ? gl.ELEMENT_ARRAY_BUFFER : gl.ARRAY_BUFFER;
-      gl.bindBuffer(kind, (this.buffers[name] ??= gl.createBuffer()));
-      gl.bufferData(kind, data, gl.STATIC_DRAW);
-      if (name === "positions") gl.vertexAttribPointer(0, 3, gl.UNSIGNED_SHORT, true, 0, 0);
-    }
+    for (const [name, data] of Object.entries(arrays)) this.store(name, data);
     this.scene = scene;
     this.corners = scene && arrays.triangles.byteLength / 4;
   }
 
-  draw(orbit, { mode, route, cutaway, missed }) {
+  store(name, data) {
+    const gl = this.gl;
+    const kind = name === "triangles" ? gl.ELEMENT_ARRAY_BUFFER : gl.ARRAY_BUFFER;
+    gl.bindBuffer(kind, (this.buffers[name] ??= gl.createBuffer()));
+    gl.bufferData(kind, data, gl.STATIC_DRAW);
+  }
+
+  /** Keep points, given in metres, as the corners of a shape that `draw` can add. */
+  shape(name, points) {
+    const { low, side_m } = this.scene;
+    this.store(name, Float32Array.from(points, (value, n) => (value - low[n % 3]) / side_m));
+    return { name, count: points.length / 3 };
+  }
+
+  /** `sheets` are shapes of see-through triangles, and `wires` of lines. Each has a colour. */
+  draw(orbit, { mode, route, cutaway, missed, sheets = [], wires = [] }) {
     const { gl, scene } = this;
     const uniform = (name) => gl.getUniformLocation(this.program, name);
     const width = (gl.canvas.width = Math.round(gl.canvas.clientWidth * devicePixelRatio));
@@ -81,6 +94,19 @@ class Viewer {
     gl.uniform2f(uniform("focal"), focal / width, focal / height);
     gl.uniform2f(uniform("shift"), 0, 0);
 
+    const take = (name, type) => {
+      gl.bindBuffer(gl.ARRAY_BUFFER, this.buffers[name]);
+      gl.vertexAttribPointer(0, 3, type, type !== gl.FLOAT, 0, 0);
+    };
+    // WebGL's lines are one pixel wide, so a thicker one is several.
+    const stroke = (kind, first, count) => {
+      for (const [x, y] of [[-1, -1], [-1, 1], [1, -1], [1, 1]]) {
+        gl.uniform2f(uniform("shift"), x / width, y / height);
+        gl.drawArrays(kind, first, count);
+      }
+    };
+
+    take("positions", gl.UNSIGNED_SHORT);
     gl.enable(gl.DEPTH_TEST);
     gl[cutaway ? "enable" : "disable"](gl.CULL_FACE);
     gl.bindBuffer(gl.ARRAY_BUFFER, this.buffers[mode]);
@@ -96,17 +122,29 @@ class Viewer {
       gl.uniform1f(uniform("pointSize"), 1.5 * devicePixelRatio);
       gl.drawArrays(gl.POINTS, counts.vertices, counts.missed);
     }
+    gl.enable(gl.BLEND);
+    gl.blendColor(0, 0, 0, 0.6);
+    gl.blendFuncSeparate(gl.CONSTANT_ALPHA, gl.ONE_MINUS_CONSTANT_ALPHA, gl.CONSTANT_ALPHA, gl.ONE);
+    for (const { name, count, color } of sheets) {
+      take(name, gl.FLOAT);
+      gl.vertexAttrib3fv(1, color);
+      gl.drawArrays(gl.TRIANGLES, 0, count);
+    }
+    gl.disable(gl.BLEND);
+
+    gl.disable(gl.DEPTH_TEST);
+    for (const { name, count, color } of wires) {
+      take(name, gl.FLOAT);
+      gl.vertexAttrib3fv(1, color);
+      stroke(gl.LINES, 0, count);
+    }
     if (route) {
       const first = counts.vertices + counts.missed;
-      gl.disable(gl.DEPTH_TEST);
+      take("positions", gl.UNSIGNED_SHORT);
       gl.vertexAttrib3fv(1, ROUTE_COLOR);
       gl.uniform1f(uniform("pointSize"), 9 * devicePixelRatio);
       gl.drawArrays(gl.POINTS, first, 1);
-      // WebGL's lines are one pixel wide, so a thicker one is several.
-      for (const [x, y] of [[-1, -1], [-1, 1], [1, -1], [1, 1]]) {
-        gl.uniform2f(uniform("shift"), x / width, y / height);
-        gl.drawArrays(gl.LINE_STRIP, first, counts.route);
-      }
+      stroke(gl.LINE_STRIP, first, counts.route);
     }
   }
 }
