@@ -47,17 +47,21 @@ def seconds(work):
     return time.perf_counter() - started_s
 
 
-def commands(result, target, text, scratch):
+def commands(result, target, other, text, scratch):
     out, number = ["--out", scratch / "out"], target["id"]
     lines = {
         "query": ["query", result],
         "query TEXT": ["query", result, text],
+        "query TEXT on the floor --pictures": [
+            *("query", result, f"{text} on the floor", "--pictures", scratch / "out")
+        ],
+        "view": ["view", result, "--out", scratch / "out/view.html"],
         "approach": ["approach", result, "--id", number],
         "grid": ["grid", result, *out],
         "render": ["render", result, "--keyframe", 5, *out],
         "export --id": ["export", result, "--id", number, *out],
         "export": ["export", result, *out],
-        "edit": ["edit", result, "--remove", number, *out],
+        "edit": ["edit", result, "--merge", number, other["id"], "--rename", number, "x", *out],
     }
     for name, line in lines.items():
         shutil.rmtree(scratch / "out", ignore_errors=True)
@@ -71,7 +75,7 @@ def _answer(line, log):
         print(refusal, file=sys.stderr)
 
 
-def python(result, box, scratch):
+def python(result, target, box, scratch):
     opened = []
     yield "Python: load", seconds(lambda: opened.append(saving.load(result / MAP_FILE, Settings())))
     scene, entry = opened[0], next(iter(opened[0].keyframes.entries.values()))
@@ -79,6 +83,8 @@ def python(result, box, scratch):
     pose[:3, 3] += scene.placement.origin
     calls = {
         "objects": scene.objects,
+        "find, with two places": lambda: scene.find("things on things near things"),
+        "picture": lambda: next(scene.pictures([target["id"]])),
         "snapshot": scene.snapshot,
         "grid": scene.grid,
         "render": lambda: scene.render(entry.camera, pose),
@@ -89,7 +95,7 @@ def python(result, box, scratch):
         yield f"Python: {name}", seconds(call)
 
 
-def node(result, target, text, box, scratch):
+def node(result, target, other, text, box, scratch):
     shutil.copy(result / MAP_FILE, scratch / MAP_FILE)
     low, high = (Point(**dict(zip("xyz", corner.tolist(), strict=True))) for corner in box)
     services = {
@@ -98,6 +104,8 @@ def node(result, target, text, box, scratch):
         "approach_object": (srv.ApproachObject, {"id": target["id"]}),
         "get_distances": (srv.GetDistances, {"box_min": low, "box_max": high, "box_step_m": 0.05}),
         "save": (srv.MapFile, {"path": str(scratch / "node.osplat")}),
+        "rename_object": (srv.RenameObject, {"id": target["id"], "name": "x"}),
+        "merge_objects": (srv.MergeObjects, {"ids": [target["id"], other["id"]]}),
         "remove_object": (srv.RemoveObject, {"id": target["id"]}),
     }
     arguments = {"image": "image", "masks": "masks", "map_path": scratch / MAP_FILE}
@@ -126,12 +134,15 @@ def measure(result, text):
     things = sorted(
         (each for each in objects if each["kind"] == "object"), key=lambda o: o["points"]
     )
-    target = things[len(things) * 3 // 4]
+    target, other = things[len(things) * 3 // 4], things[len(things) // 2]
     box = np.subtract(target["center"], 1.0), np.add(target["center"], 1.0)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        timed = [*commands(result, target, text, scratch), *python(result, box, scratch)]
-        timed += node(result, target, text, box, scratch)
+        timed = [
+            *commands(result, target, other, text, scratch),
+            *python(result, target, box, scratch),
+        ]
+        timed += node(result, target, other, text, box, scratch)
     size = {"Objects": len(objects), "Surfels": sum(each["points"] for each in objects)}
     return {name: f"{count:,}" for name, count in size.items()} | {n: f"{s:.2f}" for n, s in timed}
 

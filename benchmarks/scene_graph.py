@@ -1,6 +1,6 @@
 """Rooms, supports and the boxes of small things, against the truth of generated scenes.
 
-The masks are the true ones, so that the segmenter's faults are not counted here.
+The masks are made from the true ones, so that the segmenter's faults are not counted here.
 """
 
 import argparse
@@ -24,7 +24,7 @@ TABLE_M, TABLE_AT = 0.74, np.array([3.0, 3.0, 0.0])
 HANGING = ("picture", "switch", "television", "radiator", "shelf", "window")
 
 
-def mapped(tour, with_depth, each=lambda mapper: None, segmented_every=1):
+def mapped(tour, with_depth, each=lambda mapper: None, segmented_every=1, flawed=False):
     mapper = Mapper(load_settings("realtime", overrides={"objects.naming": False}))
     rng, names = np.random.default_rng(0), dict(enumerate(tour.scene.names))
     for n, (color, depth_m, ids) in enumerate(tour.views(1 if with_depth else 2)):
@@ -33,11 +33,22 @@ def mapped(tour, with_depth, each=lambda mapper: None, segmented_every=1):
         pose, stamp_ns = tour.world_from_camera[n], (n + 1) * 10**8
         mapper.add_frame(Frame(stamp_ns, "map", tour.camera, color, pose, np.eye(4), depth_m))
         if n % segmented_every == 0:
+            ids = _spoiled(rng, ids, tour.scene) if flawed else ids
             # Each name holds its instance, by which the map's objects are matched to the truth.
             mapper.add_masks(Masks(stamp_ns, ids, _tagged(names)))
         each(mapper)
     mapper.finish()
     return mapper
+
+
+def _spoiled(rng, ids, scene):
+    """At half the resolution, up to two pixels aside, and each object's rim a pixel off."""
+    ids, rim = np.roll(ids, rng.integers(-2, 3, 2), (0, 1)), np.ones((2, 2), np.uint8)
+    table = scene.names.index("table")
+    for instance in np.unique(ids[ids > table]):
+        own, change = (ids == instance).view(np.uint8), rng.choice([cv2.erode, cv2.dilate])
+        ids = np.where(change(own, rim) > 0, instance, np.where(own, table, ids))
+    return ids[::2, ::2]
 
 
 def _tagged(names):
@@ -152,11 +163,11 @@ def face_error_m(item, points):
     return abs(np.array([-local.min(axis=0), local.max(axis=0)]) - item.size_m / 2).max()
 
 
-def small_things(seeds, with_depth, out):
+def small_things(seeds, with_depth, flawed, out):
     errors_mm, count = {"anchors": [], "fitted": []}, 0
     for seed in seeds:
         tour = laid_table(seed)
-        mapper = mapped(tour, with_depth, segmented_every=3)
+        mapper = mapped(tour, with_depth, segmented_every=3, flawed=flawed)
         if out:
             mapper.save(out / f"table_{seed}_{'depth' if with_depth else 'rgb'}" / "map.osplat")
         scene, vertices = mapper.map, vertices_of(tour.scene)
@@ -167,7 +178,7 @@ def small_things(seeds, with_depth, out):
             errors = (face_error_m(found[i], vertices[i]) for i in things if i in found)
             errors_mm[kind] += [1e3 * error for error in errors]
     return [
-        "Depth" if with_depth else "RGB",
+        ("Depth" if with_depth else "RGB") + (", flawed masks" if flawed else ", true masks"),
         f"{len(errors_mm['fitted'])} of {count}",
         *(f"{np.median(each):.0f}; {np.quantile(each, 0.9):.0f}" for each in errors_mm.values()),
     ]
@@ -178,6 +189,7 @@ def main():
     parser.add_argument("what", choices=("rooms", "boxes"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--rooms", type=int, nargs=2, default=(3, 2))
+    parser.add_argument("--flawed", action="store_true", help="spoil the masks of the boxes")
     parser.add_argument("--out", type=Path, help="folder to keep the maps in")
     args = parser.parse_args()
     if args.what == "rooms":
@@ -186,7 +198,7 @@ def main():
         rows = [building(seed, tuple(args.rooms), args.out) for seed in args.seeds]
     else:
         heads = ["Input", "Listed", "Worst face in mm, from anchors: median; 90%", "Fitted"]
-        rows = [small_things(args.seeds, depth, args.out) for depth in (True, False)]
+        rows = [small_things(args.seeds, depth, args.flawed, args.out) for depth in (True, False)]
     print_table([heads, *rows])
 
 

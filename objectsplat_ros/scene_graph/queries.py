@@ -1,5 +1,6 @@
 """Queries that say where a thing is: "the mug on the table", "chair in the kitchen"."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from objectsplat_ros.core.snapshot import MapObject
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.scene_graph import relations
 from objectsplat_ros.scene_graph.room_names import ROOM_WORDS
-from objectsplat_ros.scene_graph.words import Words, tokens_of, words_of
+from objectsplat_ros.scene_graph.words import Words, words_of
 
 MAX_CHARACTERS, MAX_RELATIONS = 500, 4
 
@@ -22,8 +23,8 @@ _PHRASES: dict[Relation, str] = {
     relations.above: "above, over",
     relations.near: "next to, close to, near to, near, beside, by, at",
 }
-_RELATIONS = {tokens_of(p): test for test, each in _PHRASES.items() for p in each.split(", ")}
-_DESCRIBING = (relations.on, relations.inside)
+_RELATIONS = {tuple(p.split()): test for test, each in _PHRASES.items() for p in each.split(", ")}
+_TOKEN = re.compile(r"[^\W_]+(?:-[^\W_]+)*")  # a "built-in oven" is in nothing
 _ANYTHING = {"what", "anything", "everything", "things", "thing", "objects", "object", "all"}
 _FILLERS = {"is", "are", "s", "that", "which", "standing", "lying", "sitting", "hanging"}
 
@@ -37,7 +38,7 @@ def parse(text: str) -> list[Clause]:
     """The thing, then each place. A preposition that nothing follows is part of a name."""
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"The query has {len(text)} characters. Give {MAX_CHARACTERS} at most.")
-    tokens, clauses, at = tokens_of(text), [Clause(None, ())], 0
+    tokens, clauses, at = tuple(_TOKEN.findall(text.lower())), [Clause(None, ())], 0
     while at < len(tokens):
         phrase = next((p for p in _RELATIONS if tokens[at : at + len(p)] == p), ())
         relation, so_far = clauses[-1]
@@ -67,6 +68,19 @@ def find(
             return {item.id: 1.0 for item in objects if item.kind == "object"}
         return named(phrase)
 
+    @cache
+    def strength(relation: Relation, one: int, other: int) -> float:
+        return relation(listed[one], listed[other], listed)
+
+    def related(found: Scores, relation: Relation | None, marks: Scores) -> Scores:
+        """Each keeps the lower of its own score and its landmark's, less for a weak relation."""
+        scores: Scores = {}
+        for one, other in relations.pairs_in_reach(list(found), list(marks), listed):
+            score = min(found[one], marks[other]) * strength(relation, one, other)
+            if score > scores.get(one, 0.0):
+                scores[one] = score
+        return scores
+
     def placed(found: Scores, rest: Sequence[Clause]) -> Scores:
         """A later place may be the thing's or the last place's: English does not say which."""
         if not found or not rest:
@@ -76,8 +90,8 @@ def find(
         marks = things(rest[0])
         best: Scores = {}
         for split in range(1, len(rest) + 1):
-            related = _related(found, rest[0], placed(marks, rest[1:split]), listed)
-            for object_id, score in placed(related, rest[split:]).items():
+            kept = related(found, rest[0].relation, placed(marks, rest[1:split]))
+            for object_id, score in placed(kept, rest[split:]).items():
                 best[object_id] = max(best.get(object_id, 0.0), score)
         return best
 
@@ -85,11 +99,14 @@ def find(
         scores = named(text)
     else:
         scores = placed(things(clauses[0]), clauses[1:])
-        # "A man in a red shirt" describes the man. With "the", or a room, a place is meant.
-        is_place = [
-            c.tokens[0] == "the" or _room_test(c) or things(c) for c in clauses[1:] if c.tokens
-        ]
-        if not scores and not any(is_place) and clauses[-1].relation in _DESCRIBING:
+        # "A man in a red shirt" describes the man, if no other object is that shirt.
+        describes = (
+            place.tokens[:1] in (("a",), ("an",))
+            and not _room_test(place)
+            and things(place).keys() <= things(clauses[0]).keys()
+            for place in clauses[1:]
+        )
+        if not scores and all(describes):
             scores = named(text)
     return sorted(scores.items(), key=lambda pair: (-pair[1], pair[0]))
 
@@ -103,15 +120,3 @@ def _room_test(clause: Clause) -> Callable[[MapObject], bool] | None:
         case ("room", number) if number.isdecimal():
             return lambda item: item.room == int(number)
     return (lambda item: item.room_name == ROOM_WORDS[words]) if words in ROOM_WORDS else None
-
-
-def _related(
-    found: Scores, clause: Clause, marks: Scores, listed: Mapping[int, MapObject]
-) -> Scores:
-    """Each keeps the lower of its own score and its landmark's, less where the relation is weak."""
-    assert clause.relation is not None
-    scores: Scores = {}
-    for one, other in relations.pairs_in_reach(list(found), list(marks), listed):
-        if strength := clause.relation(listed[one], listed[other], listed):
-            scores[one] = max(scores.get(one, 0.0), strength * min(found[one], marks[other]))
-    return scores

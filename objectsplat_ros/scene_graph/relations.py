@@ -50,18 +50,14 @@ def near(item: MapObject, other: MapObject, listed: Listed) -> float:
 
 def pairs_in_reach(ids: list[int], others: list[int], listed: Listed) -> Iterator[tuple[int, int]]:
     """All for which any relation can hold, so that a large map needs few tests."""
-    boxes = [listed[other] for other in others]
-    centres = np.reshape([each.map_from_box[:3, 3] for each in boxes], (-1, 3))
-    halves_m = np.reshape([_half_m(each) for each in boxes], (-1, 3))
-    for one in ids:
-        gaps_m = abs(centres - listed[one].map_from_box[:3, 3]) - halves_m - _half_m(listed[one])
-        for index in np.flatnonzero((gaps_m <= (NEAR_M, NEAR_M, OVER_M)).all(axis=1)):
-            if others[index] != one:
-                yield one, others[index]
-
-
-def _half_m(item: MapObject) -> np.ndarray:
-    return abs(item.map_from_box[:3, :3]) @ item.size_m / 2
+    boxes = [listed[each] for each in (*ids, *others)]
+    poses = np.reshape([each.map_from_box for each in boxes], (-1, 4, 4))
+    sizes_m = np.reshape([each.size_m for each in boxes], (-1, 3, 1))
+    halves_m = (abs(poses[:, :3, :3]) @ sizes_m)[..., 0] / 2
+    low, high = poses[:, :3, 3] - halves_m, poses[:, :3, 3] + halves_m + (NEAR_M, NEAR_M, OVER_M)
+    for n, one in enumerate(ids):
+        meets = ((low[n] <= high[len(ids) :]) & (low[len(ids) :] <= high[n])).all(axis=1)
+        yield from ((one, others[k]) for k in np.flatnonzero(meets).tolist() if others[k] != one)
 
 
 def _holders(item: MapObject, listed: Listed) -> list[int]:

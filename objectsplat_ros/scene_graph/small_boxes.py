@@ -10,10 +10,14 @@ import numpy as np
 
 from objectsplat_ros.core.snapshot import MapObject
 
-MAX_VOXELS = 10  # along the longest side; the anchors describe anything larger well enough
-MIN_PLANES = 12
+MAX_VOXELS, MAX_M = (
+    10,
+    0.4,
+)  # along the longest side; the anchors describe anything larger well enough
+MIN_PLANES = 20  # more than one outline gives
 MAX_MISFIT = 2.5  # the median residual, in expected errors
 TAPER = 0.08  # of the width: how far the rims are expected to differ from the waist
+OBLONG = 0.15  # and its half sides from each other, so that an unseen depth is like the width
 _YAWS = np.radians(np.arange(0, 90, 3))
 _ROUNDS = 4
 # The unknowns. Those of the horizontal are from the rough box's centre; sides are halves.
@@ -21,7 +25,7 @@ X, Y, TOP, BOTTOM, ALONG, ACROSS, TOP_TAPER, BOTTOM_TAPER = range(8)
 
 
 def is_small(item: MapObject, voxel_m: float) -> bool:
-    return item.kind == "object" and item.size_m.max() < MAX_VOXELS * voxel_m
+    return item.kind == "object" and item.size_m.max() < min(MAX_VOXELS * voxel_m, MAX_M)
 
 
 def fitted(
@@ -37,16 +41,19 @@ def fitted(
     width_m = rough.size_m[:2].mean()
     guess = np.array([0, 0, rough.size_m[2] / 2, level_m - centre[2], *[width_m / 2] * 2, 0, 0])
     spread_m = np.array([*[voxel_m] * 3, voxel_m / 10, *[width_m] * 2, *[TAPER * width_m] * 2])
-    trust = spread_m**-2.0 * max(len(planes) / 32, 1)  # the errors of like views do not average out
+    oblong = (np.eye(8)[ALONG] - np.eye(8)[ACROSS]) / (OBLONG * width_m)
+    trust = np.diag(spread_m**-2.0) + np.outer(oblong, oblong)
+    trust *= max(len(planes) / 32, 1)  # the errors of like views do not average out
     weights = np.ones(reaches.shape[:2])
     for _ in range(_ROUNDS):
         weighted = (reaches * weights[..., None]).transpose(0, 2, 1)
-        sides = weighted @ reaches + np.diag(trust), weighted @ measured + trust * guess
+        sides = weighted @ reaches + trust, weighted @ measured + trust @ guess
         shapes = np.linalg.solve(sides[0], sides[1][..., None])
         residuals = (reaches @ shapes)[..., 0] - measured
         weights = 1 / (1 + (residuals / 2) ** 2)
     shapes = shapes[..., 0]
-    best = int(np.argmin(-4 * np.log(weights).sum(axis=1) + (shapes - guess) ** 2 @ trust))
+    surprise = np.sum((shapes - guess) @ trust * (shapes - guess), axis=1)
+    best = int(np.argmin(surprise - 4 * np.log(weights).sum(axis=1)))
     shape, is_round = shapes[best], best == len(_YAWS)
     half_m = shape[[ALONG, ALONG if is_round else ACROSS]]
     size_m = np.append(2 * half_m, shape[TOP] - shape[BOTTOM])

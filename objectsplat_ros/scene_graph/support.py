@@ -30,7 +30,8 @@ GAP_VOXELS = 3.5  # its lowest part is often missed, or given to the support
 REACH_VOXELS = 8.0  # to a container's wall
 LEGS_M = 0.8  # thin legs leave no surface
 COVER = 0.4  # of a side of an object, that a wall of its container has to face
-FLAT = 0.25  # the depth of what hangs, as a share of its width or height, at most
+# What hangs is thin for its size, or has so long a mean normal sideways.
+FLAT, ONE_WAY = 0.25, 0.75
 
 
 class Support(NamedTuple):
@@ -63,8 +64,8 @@ def support_of(item: MapObject, listed: Mapping[int, MapObject], around: Surroun
     just_beneath = beneath & (under_m < GAP_VOXELS * voxel_m)
     bearers = [other for other in others if _may_bear(other, item, voxel_m)]
     base = most(just_beneath, bearers)
-    own = table[(labels == item.id) & (apart_m < voxel_m), POSITION]
-    containers = [o for o in others if _encloses(o, item, own, around, base)]
+    own = table[(labels == item.id) & (apart_m < voxel_m)]
+    containers = [o for o in others if _encloses(o, item, own[:, POSITION], around, base)]
     inside = min(containers, key=lambda each: each.size_m.prod()).id if containers else 0
     if base:
         return Support(base, inside, float(np.median(table[just_beneath & (labels == base), Z])))
@@ -75,14 +76,17 @@ def support_of(item: MapObject, listed: Mapping[int, MapObject], around: Surroun
     larger = [other for other in others if other.points > 2 * item.points]
     ceilings = [other for other in others if other.name.lower() == "ceiling"]
     beside = touching & (abs(rise) < UPRIGHT)
-    is_flat = item.size_m[1] < min(FLAT * item.size_m.max(), item.size_m[2]) + voxel_m
+    # Labels spill onto the wall and thicken a picture's box, but its surface still faces one way.
+    is_flat = np.hypot(*own[:, NORMAL].sum(axis=0)[:2]) > ONE_WAY * len(own)
+    is_flat |= item.size_m[1] < min(FLAT * item.size_m.max(), item.size_m[2]) + voxel_m
     # A top that is higher than the camera is never seen, but the sides end there.
     topped = [o for o in bearers if abs(top_m(o) - bottom_m(item)) < TOUCH_VOXELS * voxel_m]
     floors = [other for other in bearers if other.kind == "structure"]
-    by_a_wall = most(beside, [other for other in others if other.kind == "structure"])
+    by_a_wall = most(beside, [other for other in others if other.name.lower() == "wall"])
     return Support(
-        most(under_m > -voxel_m, [other for other in topped if other.kind == "object"])
-        or (is_flat and most(beside, larger))
+        (by_a_wall if is_flat else 0)
+        or most(under_m > -voxel_m, [other for other in topped if other.kind == "object"])
+        or (most(beside, larger) if is_flat else 0)
         or most(touching & (rise < -LEVEL) & (table[:, Z] > top_m(item) - 2 * voxel_m), ceilings)
         or most(beneath & (under_m < _drop_m(item)), floors if by_a_wall else bearers)
     )

@@ -9,12 +9,8 @@ ARTICLES = ("a", "an", "the")
 MAX_NAME = 100  # characters
 
 
-def tokens_of(text: str) -> Words:
-    return tuple(re.findall(r"[^\W_]+", text.lower()))
-
-
 def words_of(text: str) -> Words:
-    return tuple(word for word in tokens_of(text) if word not in ARTICLES)
+    return tuple(word for word in re.findall(r"[^\W_]+", text.lower()) if word not in ARTICLES)
 
 
 def fit_of_name(text: str, name: str) -> float:

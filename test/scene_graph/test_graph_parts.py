@@ -119,7 +119,8 @@ STUDY = [
     thing(4, "mug", (-0.5, 0, 0.75), rests_on=1, room=3, room_name="office"),
     thing(5, "box", (0, 0, 0.15), (0.3, 0.3, 0.3), room=3, room_name="office"),
     thing(6, "box", (0, 0.8, 0.15), (0.3, 0.3, 0.3), room=4, room_name="room"),
-    thing(7, "man in red", (5, 0, 0.9), (0.5, 0.3, 1.8)),
+    thing(7, "tall man in a coat", (5, 0, 0.9), (0.5, 0.3, 1.8)),
+    thing(8, "big walk-in box", (9, 0, 1), (2, 2, 2)),
 ]
 
 
@@ -142,9 +143,11 @@ def find(text):
         ("box in the study", [5]),
         ("box in room 4", [6]),
         ("everything on the tray", [3]),
-        ("a man in red", [7]),
+        ("a man in a coat", [7]),
         ("man in the office", []),
         ("on", []),
+        ("mug on piano", []),
+        ("the walk-in box", [8]),
     ],
 )
 def test_places_chain_and_a_name_may_hold_a_preposition(text, ids):

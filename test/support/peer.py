@@ -74,7 +74,7 @@ class Peer(Node):
         self.create_subscription(kind, topic, messages.append, qos)
         return messages
 
-    def call(self, kind, name, **fields):
+    def call(self, kind, name, /, **fields):
         client = self.create_client(kind, name)
         self.until(client.service_is_ready)
         future = client.call_async(kind.Request(**fields))
