@@ -78,7 +78,10 @@ def with_random_models(settings: Settings, folder: str) -> Settings:
 
     hub.Sam2Model(hub.Sam2Config()).save_pretrained(f"{folder}/masks")
     hub.SiglipVisionModel(hub.SiglipVisionConfig()).save_pretrained(f"{folder}/names")
-    models = {"mask_model": f"{folder}/masks", "name_model": f"{folder}/names"}
+    hub.OwlViTForObjectDetection(hub.OwlViTConfig()).save_pretrained(f"{folder}/boxes")
+    hub.CLIPTokenizer().save_pretrained(f"{folder}/boxes")
+    parts = {"mask_model": "masks", "name_model": "names", "box_model": "boxes"}
+    models = {setting: f"{folder}/{part}" for setting, part in parts.items()}
     return replace(settings, objects=replace(settings.objects, **models))
 
 
@@ -154,7 +157,7 @@ def time_stages(settings: Settings, frames: list[tuple[Frame, Masks]]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--random-weights", action="store_true", help="for SAM and SigLIP")
+    parser.add_argument("--random-weights", action="store_true", help="for the segmenter")
     parser.add_argument("--keyframes", type=int, default=40)
     parser.add_argument("--device", default="cuda", help="cpu only tries this script out")
     args = parser.parse_args()

@@ -9,6 +9,7 @@ from objectsplat_ros.errors import UserError
 # with. Other models follow their main branch.
 REVISIONS = {
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+    "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
 }
 
@@ -43,7 +44,7 @@ def load_model(kind: Any, name: str, **options: Any) -> Any:
     if loading["missing_keys"]:
         raise UserError(
             f"The model '{name}' is not a {kind.__name__}: it lacks "
-            f"{len(loading['missing_keys'])} weights. Check objects.mask_model and name_model."
+            f"{len(loading['missing_keys'])} weights. Check the objects.*_model settings."
         )
     return model
 

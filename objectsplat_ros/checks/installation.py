@@ -76,6 +76,7 @@ def _device_and_models(settings: Settings) -> Iterator[Finding]:
     objects = settings.objects
     needed = []
     if objects.enabled and not settings.input.masks_topic:
+        needed.append((objects.box_model, trials.box_a_square))
         needed.append((objects.mask_model, trials.segment_a_square))
     if objects.enabled and objects.naming:
         needed.append((objects.name_model, trials.name_a_square))

@@ -6,6 +6,7 @@ import torch
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.images import dilate
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.objectgs.owl import Detector, DetectorText, logits
 from objectsplat_ros.objectgs.sam import GRID_PX, Sam
 from objectsplat_ros.objectgs.siglip import ImageTower, TextTower
 from objectsplat_ros.splat.rasterizer import render
@@ -40,10 +41,17 @@ def _red_square() -> np.ndarray:
     return color
 
 
+def box_a_square(model: str, device: torch.device) -> None:
+    boxes, descriptors = Detector(model, device).detect(_red_square())
+    best = logits(descriptors, DetectorText(model).embed(["red square"])).argmax()
+    if not np.allclose(boxes[best], (0.25, 0.25, 0.75, 0.75), atol=0.1):
+        raise UserError(f"On {device}, it finds no box for a plain square.")
+
+
 def segment_a_square(model: str, device: torch.device) -> None:
     sam = Sam(model, _SIDE_PX, device)
-    logits, _ = sam.decode(sam.encode(_red_square()), np.array([[GRID_PX // 2, GRID_PX // 2]]))
-    shares = (logits[0] > 0).float().mean((1, 2))
+    masks, _ = sam.decode(sam.encode(_red_square()), np.array([[GRID_PX // 2, GRID_PX // 2]]))
+    shares = (masks[0] > 0).float().mean((1, 2))
     if not ((shares - 0.25).abs() < 0.1).any():
         raise UserError(f"On {device}, it finds no mask for a plain square.")
 

@@ -21,6 +21,7 @@ def run(args: argparse.Namespace) -> None:
 
     settings = settings_from(args)
     models = {
+        "objects.box_model": settings.objects.box_model,
         "objects.mask_model": settings.objects.mask_model,
         "objects.name_model": settings.objects.name_model,
     }
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
             path = snapshot_download(
                 name,
                 revision=REVISIONS.get(name),
-                allow_patterns=["*.json", "*.safetensors"],
+                allow_patterns=["*.json", "*.safetensors", "merges.txt"],
                 local_dir=folder,
             )
         except (OSError, ValueError) as error:

@@ -32,6 +32,15 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class Detection:
+    """What our detector made of a mask."""
+
+    score: float  # that it is a whole thing, from 0 to 1; 0 if only a point prompt found it
+    name: str  # what the detector took it for in this view; empty with a score of 0
+    descriptor: np.ndarray  # of the box that fits it best; see objectgs/owl.py
+
+
+@dataclass(frozen=True)
 class Masks:
     """One frame's instances. The image covers the frame's field of view at any resolution."""
 
@@ -39,6 +48,7 @@ class Masks:
     numbers: np.ndarray  # [h, w] int32, arbitrary in each frame; 0 = no instance
     names: dict[int, str] = field(default_factory=dict)  # class name by number
     embeddings: dict[int, np.ndarray] = field(default_factory=dict)  # unit vector by number
+    detections: dict[int, Detection] = field(default_factory=dict)  # by number
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 import json
 from collections import Counter
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from objectsplat_ros.core.frames import Masks
+from objectsplat_ros.objectgs.things import FAINT, SURE
 
 _VIEWS = 3
 _MIN_SHARE = 0.002  # of the image; a smaller crop is too blurred to name
 _AMPLE_SHARE = 0.1
+_LEAST_QUALITY, _LEAST_SCORE = 0.1, 0.01  # what a speck, and a mask that no box found, count for
 
 
 def view_qualities(ids: np.ndarray) -> dict[int, float]:
@@ -22,9 +25,24 @@ def view_qualities(ids: np.ndarray) -> dict[int, float]:
     return dict(zip(present[large].tolist(), qualities[large].tolist(), strict=True))
 
 
+@dataclass(frozen=True)
+class DetectionSums:
+    """Sums over the views in which our segmenter gave an id a mask of its own."""
+
+    views: float
+    score: float  # the detector's, so it grows with the number of detections
+    weight: float
+    descriptor: np.ndarray  # each view's, times its weight
+
+    def __add__(self, other: "DetectionSums") -> "DetectionSums":
+        return DetectionSums(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
 class Appearances:
     def __init__(self) -> None:
         self._views: dict[int, list[tuple[float, np.ndarray]]] = {}  # best first
+        self.detections: dict[int, DetectionSums] = {}  # none for ids from other masks
+        self.provisional: set[int] = set()  # our segmenter's, and perhaps only fragments
         self.classes: dict[int, Counter[str]] = {}  # names that came with masks
         self.roles: dict[int, Counter[str]] = {}  # wall, floor, ceiling, or "" for none
         self.changed: set[int] = set()  # ids whose name may differ; its reader empties it
@@ -34,7 +52,7 @@ class Appearances:
         views = self._views.get(object_id, [])
         if not views:
             return 1 + quality
-        bar = 0.8 * views[0][0] if len(views) < _VIEWS else 1.25 * views[-1][0]
+        bar = views[0][0] if len(views) < _VIEWS else 1.5 * views[-1][0]
         return max(quality - bar, 0)
 
     def add_view(self, object_id: int, quality: float, embedding: np.ndarray) -> None:
@@ -47,9 +65,14 @@ class Appearances:
         self.changed.add(object_id)
 
     def add_masks(
-        self, masks: Masks, numbers: np.ndarray, image: np.ndarray, owners: np.ndarray
+        self,
+        masks: Masks,
+        numbers: np.ndarray,
+        image: np.ndarray,
+        owners: np.ndarray,
+        scores: np.ndarray,
     ) -> None:
-        """Take their names and embeddings. `image` indexes `numbers` and their ids, `owners`."""
+        """Take their names and embeddings. `image` indexes `numbers`, `owners` and `scores`."""
         qualities = view_qualities(image)
         for mask, (number, owner) in enumerate(
             zip(numbers.tolist(), owners.tolist(), strict=False)
@@ -59,9 +82,39 @@ class Appearances:
                 self.changed.add(owner)
             if owner and number in masks.embeddings and mask in qualities:
                 self.add_view(owner, qualities[mask], masks.embeddings[number])
+            if owner and (found := masks.detections.get(number)):
+                weight = qualities.get(mask, _LEAST_QUALITY) * max(scores[mask], _LEAST_SCORE)
+                self.add_detections(
+                    owner, DetectionSums(1, scores[mask], weight, weight * found.descriptor)
+                )
 
-    def has_view(self, object_id: int) -> bool:
-        return object_id in self._views
+    def add_detections(self, object_id: int, more: DetectionSums) -> None:
+        some = next(iter(self.detections.values()), more)
+        if some.descriptor.shape != more.descriptor.shape or not np.isfinite(more.descriptor).all():
+            return
+        earlier = self.detections.get(object_id)
+        self.detections[object_id] = earlier + more if earlier else more
+        self.changed.add(object_id)
+
+    def mean_score(self, object_id: int) -> float:
+        seen = self.detections.get(object_id)
+        return seen.score / seen.views if seen else 0.0
+
+    def is_detected(self, object_id: int) -> bool:
+        """The detector has found it, and not only now and then."""
+        seen = self.detections.get(object_id)
+        return bool(seen and seen.score >= max(1.5 * SURE, 0.8 * FAINT * seen.views))
+
+    def is_listed(self, object_id: int) -> bool:
+        stands = object_id not in self.provisional or self.is_detected(object_id)
+        return stands or bool(self.role(object_id)[0])
+
+    def confirm(self, object_id: int) -> None:
+        self.provisional.discard(object_id)
+        self.changed.add(object_id)
+
+    def is_described(self, object_id: int) -> bool:
+        return any(object_id in known for known in (self._views, self.detections, self.classes))
 
     def add_role(self, object_id: int, role: str, anchors: int) -> None:
         self.roles.setdefault(object_id, Counter())[role] += anchors
@@ -88,15 +141,31 @@ class Appearances:
         for quality, view in self._views.pop(source, []):
             # It showed a part, so a view of the whole should soon replace it.
             self.add_view(target, quality / 2, view)
+        if source not in self.provisional and source in self.detections:
+            self.provisional.discard(target)
+        self.provisional.discard(source)
+        if source in self.detections:
+            part = self.detections.pop(source)
+            halved = replace(part, weight=part.weight / 2, descriptor=part.descriptor / 2)
+            self.add_detections(target, halved)
         for votes in (self.classes, self.roles):
             if source in votes:
                 votes.setdefault(target, Counter()).update(votes.pop(source))
         self.changed.add(target)
 
+    def forget(self, object_id: int) -> None:
+        for known in (self._views, self.detections, self.classes, self.roles):
+            known.pop(object_id, None)
+        self.changed.add(object_id)
+
     def state(self) -> dict[str, np.ndarray]:
         views = [(i, *view) for i, kept in self._views.items() for view in kept]
         votes = json.dumps({"classes": self.classes, "roles": self.roles})
-        return {
+        sums = [(i, s.views, s.score, s.weight) for i, s in self.detections.items()]
+        descriptors = [s.descriptor for s in self.detections.values()]
+        detected = {"detections": np.array(sums), "descriptors": np.array(descriptors, np.float32)}
+        detected["provisional"] = np.array(sorted(self.provisional), np.int64)
+        return (detected if sums else {}) | {
             "view_ids": np.array([view[0] for view in views], np.int64),
             "view_qualities": np.array([view[1] for view in views], np.float64),
             "view_embeddings": np.array([view[2] for view in views], np.float16),
@@ -108,6 +177,11 @@ class Appearances:
         views = (state["view_ids"].tolist(), state["view_qualities"].tolist())
         for object_id, quality, embedding in zip(*views, state["view_embeddings"], strict=True):
             self.add_view(object_id, quality, embedding)
+        detected = zip(state.get("detections", ()), state.get("descriptors", ()), strict=True)
+        self.detections = {}
+        for (object_id, views, score, weight), descriptor in detected:
+            self.add_detections(int(object_id), DetectionSums(views, score, weight, descriptor))
+        self.provisional = set(map(int, state.get("provisional", ())))
         votes = json.loads(state["name_votes"].tobytes())
         self.classes = {int(i): Counter(names) for i, names in votes["classes"].items()}
         self.roles = {int(i): Counter(names) for i, names in votes["roles"].items()}

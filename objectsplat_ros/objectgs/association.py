@@ -64,6 +64,14 @@ def associate(labels: Overlap, rivals: Overlap, mask_sizes: np.ndarray) -> np.nd
     return owners
 
 
+def coverage(masks: np.ndarray, owners: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each mask, the share of its owner's anchors that lie in it; 0 if it has no owner."""
+    inside = np.bincount(masks, labels == owners[masks], len(owners))
+    ordered = np.sort(labels)
+    totals = ordered.searchsorted(owners, "right") - ordered.searchsorted(owners)
+    return inside / np.maximum(totals, 1) * (owners > 0)
+
+
 def commonest(ids: np.ndarray) -> int:
     """0 if there are none."""
     present, counts = np.unique(ids, return_counts=True)

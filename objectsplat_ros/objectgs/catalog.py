@@ -50,6 +50,9 @@ class Catalog:
         pieces = np.concatenate([part[part["id"] == object_id] for part in parts])
         return shapes.upright_box(shapes.without_outliers(pieces, self._voxel_m), self._voxel_m)
 
+    def length_m(self, object_id: int) -> float:
+        return float(self.box(object_id)[1].max())
+
     def _count(self, tiles: list[Tile]) -> None:
         anchors = self._store.gather(tiles)
         homes = TileIndex(tiles, anchors.device).homes(anchors.cell)

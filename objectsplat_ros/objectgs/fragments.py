@@ -1,45 +1,97 @@
-"""Finds what a fragment belongs to: a strip along another id, or a piece of a floor."""
+"""What an id's own shape says of it: which anchors are strays, and what a fragment belongs to."""
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.objectgs.association import commonest
-from objectsplat_ros.objectgs.catalog import Catalog
+from objectsplat_ros.objectgs.groups import components
 
 _MAX_FILL = 0.15  # surface area over length squared
 _MIN_CONTACT = 0.3  # share of its anchors; a pole or a cable stands free, and stays
 _TOUCH_VOXELS = 1.75
 _MIN_SEAM_ANCHORS = 10
-_MAX_PIECE_ANCHORS = 20_000  # a larger floor is not read; its smaller neighbours find it
+_GAP_VOXELS = {"": 4, "wall": 20}  # a thing may be hidden for this long, and a wall has doorways
+_PLANE_M = 0.2  # on either side: skirting, reveals and stereo's error
+_FLUSH_VOXELS, _FLUSH_SHARE = 1.5, 0.7
+_PLANE_TRIALS = 32
 
 
-def host_of(object_id: int, store: AnchorStore, catalog: Catalog) -> int:
-    """The id that a sliver touches most; 0 if this id is no sliver, as skirting or a fringe is."""
-    count = catalog.sizes().get(object_id, 0)
-    if not count or count * store.voxel_m**2 >= _MAX_FILL * catalog.box(object_id)[1].max() ** 2:
-        return 0
-    hosts = _touched(object_id, store, catalog)[0]
-    return commonest(hosts) if len(hosts) > _MIN_CONTACT * count else 0
+class Shape:
+    """An id's anchors among their neighbours, from the records of its tiles."""
+
+    def __init__(self, object_id: int, records: np.ndarray, voxel_m: float) -> None:
+        points, labels = records["position"], records["label"]
+        self.rows = np.flatnonzero(labels == object_id)
+        self.points, self._voxel_m = points[self.rows], voxel_m
+        self._records = records
+        others = np.flatnonzero((labels != object_id) & (labels > 0))
+        distance_m, nearest = cKDTree(points[others], balanced_tree=False).query(
+            self.points, distance_upper_bound=_TOUCH_VOXELS * voxel_m
+        )
+        touching = np.isfinite(distance_m)
+        met = others[nearest[touching]]
+        self._neighbours, self._rises_m = labels[met], points[met, 2] - self.points[touching, 2]
+
+    @property
+    def area_m2(self) -> float:
+        return len(self.points) * self._voxel_m**2
+
+    @property
+    def host(self) -> int:
+        """The id that it touches most; 0 if it touches none."""
+        return commonest(self._neighbours)
+
+    @property
+    def is_embedded(self) -> bool:
+        """Much of it touches other ids."""
+        return len(self._neighbours) > _MIN_CONTACT * len(self.points)
+
+    def is_sliver(self, length_m: float) -> bool:
+        """A strip along another id, as skirting or a mask's fringe is."""
+        return self.is_embedded and self.area_m2 < _MAX_FILL * length_m**2
+
+    def level_neighbours(self) -> list[int]:
+        """The ids that a piece of floor or ceiling meets without a step."""
+        level = self._neighbours[abs(self._rises_m) < self._voxel_m]
+        present, contacts = np.unique(level, return_counts=True)
+        return present[contacts >= _MIN_SEAM_ANCHORS].tolist()
+
+    def flush_with(self) -> list[int]:
+        """The ids that it meets and in whose plane it lies, the most met first."""
+        present, contacts = np.unique(self._neighbours, return_counts=True)
+        flush = []
+        for other in present[np.argsort(-contacts)][: np.sum(contacts >= _MIN_SEAM_ANCHORS)]:
+            points = self._records["position"][self._records["label"] == other]
+            offsets_m = _offsets_m(self.points, points)
+            if np.mean(abs(offsets_m) < _FLUSH_VOXELS * self._voxel_m) > _FLUSH_SHARE:
+                flush.append(int(other))
+        return flush
+
+    def strays(self, role: str) -> np.ndarray:
+        """Which of its anchors lie off its plane, or apart from the most of it."""
+        kept = self._on_plane(role) if role else np.ones(len(self.points), bool)
+        if role in _GAP_VOXELS:
+            kept[kept] = _largest_cluster(self.points[kept], _GAP_VOXELS[role] * self._voxel_m)
+        return ~kept
+
+    def _on_plane(self, role: str) -> np.ndarray:
+        points = self.points - self.points[0]
+        turns = np.arange(_PLANE_TRIALS) * np.pi / _PLANE_TRIALS
+        upright = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+        offsets_m = points @ (upright if role == "wall" else np.eye(3)[2:]).T
+        on = abs(offsets_m - np.median(offsets_m, axis=0)) < _PLANE_M
+        return abs(_offsets_m(points, points[on[:, on.sum(axis=0).argmax()]])) < _PLANE_M
 
 
-def level_neighbours(object_id: int, store: AnchorStore, catalog: Catalog) -> list[int]:
-    """The ids that a piece of floor or ceiling meets without a step."""
-    if not 0 < catalog.sizes().get(object_id, 0) < _MAX_PIECE_ANCHORS:
-        return []
-    ids, rises_m = _touched(object_id, store, catalog)
-    present, contacts = np.unique(ids[abs(rises_m) < store.voxel_m], return_counts=True)
-    return present[contacts >= _MIN_SEAM_ANCHORS].tolist()
+def _offsets_m(points: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """From the plane that fits `flat`; 0 if those are too few to have one."""
+    if len(flat) < 3:
+        return np.zeros(len(points))
+    return (points - np.median(flat, axis=0)) @ np.linalg.eigh(np.cov(flat.T))[1][:, 0]
 
 
-def _touched(object_id: int, store: AnchorStore, catalog: Catalog) -> tuple[np.ndarray, np.ndarray]:
-    """For each of its anchors that touches another id: that id, and how much higher it lies."""
-    anchors = store.records(catalog.tiles_of(object_id))
-    points, labels = anchors["position"], anchors["label"]
-    own, others = points[labels == object_id], np.flatnonzero((labels != object_id) & (labels > 0))
-    distance_m, nearest = cKDTree(points[others], balanced_tree=False).query(
-        own, distance_upper_bound=_TOUCH_VOXELS * store.voxel_m
-    )
-    touching = np.isfinite(distance_m)
-    met = others[nearest[touching]]
-    return labels[met], points[met, 2] - own[touching, 2]
+def _largest_cluster(points: np.ndarray, gap_m: float) -> np.ndarray:
+    cells, homes = np.unique(np.floor(points / gap_m), axis=0, return_inverse=True)
+    pairs = cKDTree(cells).query_pairs(1, p=np.inf, output_type="ndarray")
+    clusters = components(pairs, len(cells))[homes.ravel()]
+    return clusters == commonest(clusters)

@@ -13,13 +13,15 @@ from objectsplat_ros.core.tiles import Tile
 from objectsplat_ros.core.transfer import download, indices, upload
 from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.map.region import Region
-from objectsplat_ros.objectgs import attention, fragments, room_masks, structure, voting
+from objectsplat_ros.objectgs import attention, room_masks, structure, traits, voting
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
-from objectsplat_ros.objectgs.association import MIN_ANCHORS
+from objectsplat_ros.objectgs.association import MIN_ANCHORS, coverage
 from objectsplat_ros.objectgs.catalog import Catalog
 from objectsplat_ros.objectgs.listing import Listing
 from objectsplat_ros.objectgs.naming import Namer
+from objectsplat_ros.objectgs.settling import Settling
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
+from objectsplat_ros.objectgs.things import CLEAR
 from objectsplat_ros.objectgs.tracker import IdTracker
 from objectsplat_ros.objectgs.visibility import Visible, anchors_in_view, resize_ids
 from objectsplat_ros.objectgs.vocabulary import Vocabulary
@@ -30,7 +32,8 @@ from objectsplat_ros.splat.refine import is_sound, refine
 
 _MAX_REQUESTS = 64
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
-_SETTLING_KEYFRAMES = 24
+_BOX_SLACK_VOXELS = 3
+_TRUST = 0.7, 1.7  # in the votes of a mask from a point, and of one from a very clear box
 _MIN_LATE_QUALITY = 0.15
 _SHARPENING_STEPS = 2
 
@@ -41,10 +44,15 @@ class Labeller:
         self._catalog, self._appearances = Catalog(store), Appearances()
         self._tracker = IdTracker(store, self._catalog, self._appearances, settings.voting)
         self._identities = self._tracker.identities
-        self.namer = Namer(Vocabulary(settings), self._appearances)
+        self._slack_m = _BOX_SLACK_VOXELS * store.voxel_m
+        vocabulary = Vocabulary(settings)
+        vocabulary.load()
+        self.namer = Namer(vocabulary, self._appearances, self._catalog.length_m, self._slack_m)
         self.listing = Listing(self._catalog, self._appearances, self.namer)
         self._requested: dict[int, Window] = {}  # by keyframe number
-        self._unsettled: dict[int, int] = {}  # id -> the last keyframe in which SAM outlined it
+        self._settling = Settling(
+            store, self._catalog, self._appearances, self._tracker, self.namer
+        )
 
     def request(self, keyframe: Keyframe, color: np.ndarray) -> MaskRequest | None:
         """What to ask the segmenter about a keyframe; None if its masks would add little."""
@@ -78,20 +86,26 @@ class Labeller:
         visible = self._look(replace(keyframe, usable=usable))
         visible.weights = np.minimum(visible.weights / (window[2] - window[0]), 1)
         planes = structure.room_planes(visible, keyframe)
-        regions = room_masks.cover_planes(visible.sample(image), planes, len(numbers))
+        sampled, weights = visible.read(image)
+        regions = room_masks.cover_planes(sampled, planes, len(numbers))
+        count = len(numbers) + len(planes)
+        scores = self._scores(masks, numbers, regions, visible, count)
         if from_sam:
-            regions = room_masks.cut_corners(regions, planes, len(numbers), self._store.voxel_m)
-            regions = room_masks.join_pieces(regions, planes, visible)
+            regions = room_masks.corrected(regions, planes, visible, scores >= CLEAR)
 
-        weights, count = visible.vote_weights(image), len(numbers) + len(planes)
+        if masks.detections:
+            weights *= np.interp(scores, (0, 2 * CLEAR), _TRUST)[regions]
+        first_new = self._identities.next_id
         owners = self._tracker.vote(keyframe.number, visible, regions, weights, count)
-        ids = owners[room_masks.redraw(image, visible, regions)]
+        ids = owners[room_masks.redraw(image, visible, sampled, regions)]
         self._note_roles(visible, self._fill_gaps(visible, planes))
+        if masks.detections:
+            self._appearances.provisional.update(owners[owners >= first_new].tolist())
         owners *= self._identities.is_admitted(owners)
-        self._appearances.add_masks(masks, numbers, image, owners)
+        scores *= coverage(regions, owners, download(visible.anchors.label))
+        self._appearances.add_masks(masks, numbers, image, owners, scores)
         if from_sam:
-            self._unsettled |= dict.fromkeys(owners.tolist(), keyframe.number)
-            self._settle(keyframe.number - _SETTLING_KEYFRAMES)
+            self._settling.note(owners.tolist(), keyframe.number)
         if self._settings.id_weight > 0:
             self._sharpen(replace(keyframe, ids=ids))
         return ids
@@ -107,7 +121,7 @@ class Labeller:
         if keyframe.ids is None:
             return self.observe(keyframe)
         visible, ids = self._look(keyframe), self.resolve(keyframe.ids)
-        self._tracker.revote(visible, visible.sample(ids), visible.vote_weights(ids))
+        self._tracker.revote(visible, *visible.read(ids))
         self._fill_gaps(visible, [])
 
     def observe(self, keyframe: Keyframe) -> None:
@@ -121,7 +135,6 @@ class Labeller:
 
     def finish(self, keyframes: Iterable[Keyframe] = ()) -> None:
         """The end of a recording: label what came late, and embed what has no name yet."""
-        self._settle(np.inf)
         best: dict[int, tuple[float, np.ndarray]] = {}
         for keyframe in keyframes:
             if keyframe.ids is not None:
@@ -133,6 +146,7 @@ class Labeller:
                         and quality > best.get(object_id, (_MIN_LATE_QUALITY,))[0]
                     ):
                         best[object_id] = quality, crop(color, ids == object_id)
+        self._settling.finish()
         if best:
             tower = ImageTower(self._settings.name_model, self._device)
             for object_id, (quality, picture) in best.items():
@@ -173,6 +187,19 @@ class Labeller:
     def _look(self, keyframe: Keyframe) -> Visible:
         return Visible(self._store, keyframe, self._settings.voting)
 
+    def _scores(
+        self, masks: Masks, numbers: np.ndarray, regions: np.ndarray, visible: Visible, count: int
+    ) -> np.ndarray:
+        """The detector's, less where a mask covers more than a thing of its name could."""
+        scores, names = np.zeros(count), [""] * count
+        if not masks.detections:
+            return scores
+        for mask, number in enumerate(numbers.tolist()):
+            if found := masks.detections.get(number):
+                scores[mask], names[mask] = found.score, found.name
+        lengths_m = room_masks.lengths_m(regions, visible, count)
+        return scores * traits.may_be_as_long(names, lengths_m, self._slack_m)
+
     def _fill_gaps(self, visible: Visible, planes: list[structure.Plane]) -> dict[int, str]:
         """Guess labels for unlabelled anchors. Returns the role of each id that is a plane."""
         seen, roles = visible.anchors, {}
@@ -204,18 +231,6 @@ class Labeller:
         seen.label = torch.where(late, ids, seen.label)
         visible.write()
 
-    def _settle(self, before_keyframe: float) -> None:
-        """Absorb fragments once out of view; until then they may be all one sees of more."""
-        due = [i for i, keyframe in self._unsettled.items() if keyframe < before_keyframe]
-        for object_id in sorted(due, key=lambda i: self._catalog.sizes().get(i, 0)):
-            del self._unsettled[object_id]
-            if host := fragments.host_of(object_id, self._store, self._catalog):
-                self._tracker.merge(object_id, host)
-            elif (role := self._appearances.role(object_id)[0]) in ("floor", "ceiling"):
-                for other in fragments.level_neighbours(object_id, self._store, self._catalog):
-                    if self._appearances.role(other)[0] == role:
-                        self._tracker.unite(object_id, other)
-
     def _sharpen(self, keyframe: Keyframe) -> None:
         """ObjectGS's classification loss moves and fades surfels that cross an outline."""
         tiles, rows, anchors = anchors_in_view(self._store, keyframe)
@@ -224,12 +239,17 @@ class Labeller:
         self._store.write(tiles, rows[sound], anchors[sound])
 
     def _lacks_name(self, object_id: int) -> bool:
-        described = object_id in self._appearances.classes or self._appearances.has_view(object_id)
-        return self._settings.naming and object_id in self._catalog.sizes() and not described
+        if not self._settings.naming or object_id not in self._catalog.sizes():
+            return False
+        return not self._appearances.is_described(object_id)
 
     def _nameable(self, ids: np.ndarray) -> dict[int, float]:
-        qualities = view_qualities(ids)
-        return {i: quality for i, quality in qualities.items() if not self._appearances.role(i)[0]}
+        known = self._appearances
+        return {
+            i: q
+            for i, q in view_qualities(ids).items()
+            if known.is_listed(i) and not known.role(i)[0]
+        }
 
 
 def _compact(numbers: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ class Listing:
         self._origin = np.zeros(3)
 
     def objects(self, origin: np.ndarray) -> tuple[MapObject, ...]:
-        """Every id that is on an anchor, in the frame where the world's zero is at `origin`."""
+        """Every id that is on an anchor and no fragment, with the world's zero at `origin`."""
         self._outdated |= self._catalog.take_reshaped() | self._appearances.changed
         self._appearances.changed.clear()
         if not np.array_equal(origin, self._origin):
@@ -29,7 +29,8 @@ class Listing:
 
     def _update(self, object_id: int) -> None:
         self._listed.pop(object_id, None)
-        if size := self._catalog.sizes().get(object_id):
+        size = self._catalog.sizes().get(object_id)
+        if size and self._appearances.is_listed(object_id):
             pose, size_m = self._catalog.box(object_id)
             pose[:3, 3] += self._origin
             description = self._namer.describe(object_id)

@@ -1,69 +1,151 @@
 """Names for objects, and objects for free text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
+from scipy.special import expit, logit, logsumexp
 
-from objectsplat_ros.objectgs.appearance import Appearances
-from objectsplat_ros.objectgs.vocabulary import Vocabulary
+from objectsplat_ros.objectgs import owl, traits
+from objectsplat_ros.objectgs.appearance import Appearances, DetectionSums
+from objectsplat_ros.objectgs.structure import ROLES
+from objectsplat_ros.objectgs.things import FAINT, SURE
+from objectsplat_ros.objectgs.vocabulary import Text, Vocabulary
 
 UNKNOWN = "unknown"
 
-_SCALE = 117.0  # SigLIP's learned logit scale
-_MIN_SIMILARITY = 0.075  # about what a shapeless crop reaches with its best name
-_NEAR_SYNONYMS = 3  # names that may fit better than a text without counting against it
 _MIN_SCORE = 0.4
+_SCALE = 117.0  # SigLIP's learned logit scale
+_CROP_WEIGHT = 0.3  # a crop shows less than the detector saw, and in fewer views
+_SHARPNESS = 2.0  # the detector's odds are a mean over views, and so surer than one view's
+_SYNONYM_LEAD = 1.0  # log odds by which a near synonym may fit better than a text
+_DOUBT = 3 * SURE  # log odds against every name, over the sum of an object's detection scores
+_MIN_FLUSH_SCORE = 1.5 * SURE  # the mean score at which a piece of wall is a door or a picture
+_NOT_FLUSH = -2.0  # log odds against a name that could not lie in a wall
+_MIN_SIMILARITY = 0.075  # about what a shapeless crop reaches with its best name
+_NEAR_SYNONYMS = 3  # names that may fit a crop better than a text without counting against it
 
 
 class Namer:
-    """Structure is named by geometry, masks with classes by those, and the rest by SigLIP."""
+    """Structure is named by geometry, masks with classes by those, and the rest by the models."""
 
-    def __init__(self, vocabulary: Vocabulary, appearances: Appearances) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        appearances: Appearances,
+        length_of: Callable[[int], float],
+        slack_m: float,
+    ) -> None:
+        """`length_of` gives an id's longest side, which may be too great by `slack_m`."""
         self._vocabulary, self._appearances = vocabulary, appearances
+        self._length_of, self._slack_m = length_of, slack_m
 
     def find(self, text: str, ids: Iterable[int]) -> list[tuple[int, float]]:
         """The ids that fit the text, best first, each with a score from 0 to 1."""
         words = _words(text)
         if not words:
             return []
-        query, found = None, []
+        query, found = Text(self._vocabulary, " ".join(words)), []
         for object_id in ids:
             kind, name, score = self.describe(object_id)
             score *= name != UNKNOWN and _words(name)[-len(words) :] == words
-            embedding = self._appearances.embedding(object_id)
-            if kind == "object" and embedding is not None and self._vocabulary.fits(embedding):
-                query = self._vocabulary.embed(" ".join(words)) if query is None else query
-                score = max(score, self._relevance(object_id, embedding, query))
+            if kind == "object" and query.words not in ROLES and (judge := self._judge(object_id)):
+                score = max(score, judge.score(query))
             if score >= _MIN_SCORE:
                 found.append((object_id, float(score)))
         return sorted(found, key=lambda pair: (-pair[1], pair[0]))
 
     def describe(self, object_id: int) -> tuple[str, str, float]:
         """Kind, name and score."""
-        role, share = self._appearances.role(object_id)
         if classes := self._appearances.classes.get(object_id):
             name, count = classes.most_common(1)[0]
-            kind = "structure" if name.lower() in ("wall", "floor", "ceiling") else "object"
-            return kind, name, count / classes.total()
-        if role:
+            return "structure" if name.lower() in ROLES else "object", name, count / classes.total()
+        role, share = self._appearances.role(object_id)
+        if role and not (
+            role == "wall" and self._appearances.mean_score(object_id) >= _MIN_FLUSH_SCORE
+        ):
             return "structure", role, share
-        embedding = self._appearances.embedding(object_id)
-        if embedding is None or not self._vocabulary.fits(embedding):
-            return "object", UNKNOWN, 0.0
-        similarities = self._vocabulary.embeddings @ embedding
-        best = int(similarities.argmax())
-        score = self._relevance(object_id, embedding, self._vocabulary.embeddings[best])
-        if score < _MIN_SCORE:
-            return "object", UNKNOWN, 0.0
-        return "object", self._vocabulary.names[best], score
+        name, score = self._best_name(object_id)
+        if role and name not in traits.FLUSH:
+            return "structure", role, share
+        return "object", name, score
 
-    def _relevance(self, object_id: int, embedding: np.ndarray, text: np.ndarray) -> float:
+    def _best_name(self, object_id: int) -> tuple[str, float]:
+        if judge := self._judge(object_id):
+            offered = self._vocabulary.offered
+            name = self._vocabulary.names[offered][int(judge.evidence[offered].argmax())]
+            score = judge.score(Text(self._vocabulary, name))
+            if score >= _MIN_SCORE and name not in ROLES:
+                return name, score
+        return UNKNOWN, 0.0
+
+    def _judge(self, object_id: int) -> "_Detected | _Cropped | None":
+        vocabulary, appearances = self._vocabulary, self._appearances
+        if not vocabulary.in_use:
+            return None
+        embedding = appearances.embedding(object_id)
+        if embedding is not None and len(embedding) != vocabulary.crops.table.shape[1]:
+            embedding = None  # a model of another size made it
+        seen = appearances.detections.get(object_id)
+        if seen and len(seen.descriptor) == vocabulary.boxes.table.shape[1] + 1:
+            fits = traits.log_fit(vocabulary.lengths_m, self._length_of(object_id), self._slack_m)
+            if appearances.role(object_id)[0]:
+                fits += _NOT_FLUSH * ~np.isin(vocabulary.names, traits.FLUSH)
+            return _Detected(vocabulary, seen, embedding, fits)
+        if embedding is not None:
+            return _Cropped(vocabulary, embedding, appearances.trust(object_id))
+        return None
+
+
+class _Detected:
+    """The detector's odds over all views, with SigLIP's opinion and the object's size.
+
+    A text's score is its share among the built-in names and "none of them".
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        seen: DetectionSums,
+        embedding: np.ndarray | None,
+        fits: np.ndarray,
+    ) -> None:
+        self._vocabulary, self._embedding, self._fits = vocabulary, embedding, fits
+        self._descriptor = seen.descriptor / seen.weight
+        self.evidence = owl.logits(self._descriptor, vocabulary.boxes.table) + fits
+        self._nothing = logit(FAINT) + _DOUBT / max(seen.score, SURE)
+        if embedding is not None:
+            opinions = _CROP_WEIGHT * _SCALE * vocabulary.crops.table @ embedding
+            self.evidence += opinions
+            self._nothing += _bar(opinions[vocabulary.common])
+
+    def score(self, text: Text) -> float:
+        own = owl.logits(self._descriptor, text.for_boxes[None])[0]
+        if self._embedding is not None:
+            own += _CROP_WEIGHT * _SCALE * text.for_crops @ self._embedding
+        if text.nearest is not None:
+            own += self._fits[text.nearest]
+        rivals = (self.evidence - _SYNONYM_LEAD * text.synonyms)[self._vocabulary.common]
+        rivals = np.append(rivals[text.others], self._nothing)
+        return float(expit(_SHARPNESS * own - logsumexp(_SHARPNESS * rivals)))
+
+
+class _Cropped:
+    """SigLIP alone, for an object that the detector never saw."""
+
+    def __init__(self, vocabulary: Vocabulary, embedding: np.ndarray, trust: float) -> None:
+        self._common, self._embedding, self._trust = vocabulary.common, embedding, trust
+        self.evidence = vocabulary.crops.table @ embedding
+
+    def score(self, text: Text) -> float:
         """How far the text stands out among common names, less where the views were poor."""
-        rivals = self._vocabulary.common_embeddings @ embedding
-        bar = max(np.sort(rivals)[-_NEAR_SYNONYMS - 1], _MIN_SIMILARITY)
-        trust = self._appearances.trust(object_id)
-        return float(trust / (1 + np.exp(_SCALE * (bar - text @ embedding))))
+        bar = max(_bar(self.evidence[self._common]), _MIN_SIMILARITY)
+        return float(self._trust * expit(_SCALE * (text.for_crops @ self._embedding - bar)))
+
+
+def _bar(opinions: np.ndarray) -> float:
+    """What SigLIP must think of a text, for that to speak in its favour."""
+    return float(np.sort(opinions)[-_NEAR_SYNONYMS - 1])
 
 
 def _words(text: str) -> list[str]:

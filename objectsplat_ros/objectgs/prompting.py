@@ -1,14 +1,13 @@
-"""Segments a whole image with few prompts, by asking only where no mask has answered yet."""
+"""Segments what the detector missed with few points, by asking only where no mask has answered."""
 
 import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.objectgs.sam import GRID_PX, Sam
+from objectsplat_ros.objectgs.sam import GRID_PX, Sam, overlaps, quality_of
 from objectsplat_ros.objectgs.visibility import resize_ids
 
 _BATCH = 4
-_MIN_SHARE = 4 / GRID_PX**2
 _MIN_QUALITY = 0.55
 _MIN_DETAIL_QUALITY = 0.65
 _WHOLE_MARGIN = 0.15  # a larger reading wins unless it is this much worse than the best
@@ -18,27 +17,37 @@ _MAX_WHOLE_SHARE = 0.1  # a mask inside a larger one than this is a thing of its
 _OUTPUT_PX = 2 * GRID_PX
 
 
-def segment_image(sam: Sam, color: np.ndarray, known_ids: np.ndarray, budget: int) -> np.ndarray:
-    """Instance numbers on a square grid; 0 where SAM is sure of nothing."""
-    features = sam.encode(color)
+def segment_rest(
+    sam: Sam,
+    features: list[torch.Tensor],
+    things: torch.Tensor,
+    color: np.ndarray,
+    known_ids: np.ndarray,
+    budget: int,
+) -> np.ndarray:
+    """Instance numbers on a square grid; 0 where SAM is sure of nothing.
+
+    The masks `things` are numbered from 1, in their order.
+    """
     known = resize_ids(known_ids, GRID_PX, GRID_PX)
-    numbers = np.zeros((GRID_PX, GRID_PX), np.int32)
     tried = np.zeros((GRID_PX, GRID_PX), np.uint8)
     found: list[torch.Tensor] = []
     qualities: list[float] = []
+    numbers = _paint(things, found, qualities, GRID_PX)
     covering = budget - int(_DETAIL_PROMPTS * budget)
     while len(points := _open_points(numbers, known, tried, min(_BATCH, covering - len(found)))):
         logits, quality = _whole_readings(*sam.decode(features, points))
         found += logits
         qualities += quality.tolist()
-        numbers = _paint(found, qualities, GRID_PX)
+        numbers = _paint(things, found, qualities, GRID_PX)
 
-    if len(points := _detail_points(numbers, known, color, budget - len(found))):
+    numbers[numbers <= len(things)] = 0  # what stands out within a thing is mostly its part
+    if len(points := _detail_points(numbers, known, color, budget - covering)):
         backdrops = np.bincount(numbers.ravel())[numbers[tuple(points.T)]] / numbers.size
         logits, quality = _whole_readings(*sam.decode(features, points), backdrops / 5)
         found += logits
         qualities += (quality * (quality > _MIN_DETAIL_QUALITY)).tolist()
-    return _without_specks(_paint(found, qualities, _OUTPUT_PX))
+    return _without_specks(_paint(things, found, qualities, _OUTPUT_PX))
 
 
 def _open_points(
@@ -96,8 +105,7 @@ def _whole_readings(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Of each prompt's subpart, part and whole, the largest that is about as good as the best."""
     areas = (logits > 0).float().mean(dim=(2, 3))
-    stability = (logits > 1).sum(dim=(2, 3)) / (logits > -1).sum(dim=(2, 3)).clamp(min=1)
-    quality = (iou + stability) / 2 * (areas >= _MIN_SHARE)
+    quality = quality_of(logits, iou)
     if max_shares is not None:
         quality = quality * (areas <= iou.new_tensor(max_shares)[:, None])
     good = quality >= quality.amax(dim=1, keepdim=True) - _WHOLE_MARGIN
@@ -105,32 +113,37 @@ def _whole_readings(
     return logits[prompts, choice], quality[prompts, choice]
 
 
-def _paint(found: list[torch.Tensor], qualities: list[float], side_px: int) -> np.ndarray:
+def _paint(
+    things: torch.Tensor, found: list[torch.Tensor], qualities: list[float], side_px: int
+) -> np.ndarray:
     """One image from overlapping masks: duplicates and parts go, small ones lie on large ones."""
-    logits = torch.stack(found)[None]
+    count = len(things)
+    if not count + len(found):
+        return np.zeros((side_px, side_px), np.int32)
+    logits = torch.stack([*things, *found])[None]
     masks = torch.nn.functional.interpolate(logits, side_px, mode="bilinear")[0] > 0
-    flat = masks.flatten(1).float()
-    shared = (flat @ flat.T).cpu().numpy()
-    areas, quality = shared.diagonal(), np.array(qualities)
+    shared = overlaps(masks)
+    areas, quality = shared.diagonal(), np.array([0.0] * count + qualities)
     iou = shared / np.maximum(areas + areas[:, None] - shared, 1)
     inside = (shared > 0.8 * areas[:, None]) & (areas > 1.6 * areas[:, None])
     wholes = (quality >= _MIN_QUALITY) & (areas < _MAX_WHOLE_SHARE * side_px**2)
     is_part = (inside & wholes & (quality > quality[:, None] - 0.1)).any(axis=1)
+    is_part |= shared[:, :count].sum(axis=1) > areas / 2
     kept: list[int] = []
     for index in np.argsort(-quality, kind="stable").tolist():
         if quality[index] >= _MIN_QUALITY and not (is_part[index] or any(iou[index, kept] > 0.6)):
             kept.append(index)
-    kept.sort(key=lambda index: -areas[index])
     numbers = torch.zeros(masks.shape[1:], dtype=torch.int32, device=masks.device)
-    for number, index in enumerate(kept, 1):
-        numbers.masked_fill_(masks[index], number)
+    for layer in (kept, range(count)):
+        for index in sorted(layer, key=lambda index: -areas[index]):
+            numbers.masked_fill_(masks[index], index + 1)
     return numbers.cpu().numpy()
 
 
 def _without_specks(numbers: np.ndarray) -> np.ndarray:
     """Drop the hairlines and crumbs that are left of a mask where others lie on it."""
     cleaned = np.zeros_like(numbers)
-    for number in range(1, numbers.max() + 1):
+    for number in np.unique(numbers[numbers > 0]):
         mask = (numbers == number).astype(np.uint8)
         mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
         _, parts, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)

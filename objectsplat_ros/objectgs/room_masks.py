@@ -23,6 +23,42 @@ def cover_planes(masks: np.ndarray, planes: list[Plane], first_number: int) -> n
     return masks
 
 
+def corrected(
+    masks: np.ndarray, planes: list[Plane], visible: Visible, is_clear: np.ndarray
+) -> np.ndarray:
+    """Our segmenter's masks. Those that the detector saw clearly stay apart from the walls.
+
+    `is_clear` is by mask. The planes that need one take its last numbers.
+    """
+    sizes, shares = _shares(masks, planes)
+    level = np.array([plane.role != "wall" for plane in planes], bool)
+    kept = np.zeros(len(is_clear), bool)
+    kept[: len(sizes)] = is_clear[: len(sizes)] & (shares[level].sum(axis=0) < sizes / 2)
+    loose = cut_corners(
+        masks * ~kept[masks], planes, len(kept) - len(planes), visible.anchors.voxel_m
+    )
+    return _without_spill(np.where(kept[masks], masks, join_pieces(loose, planes, visible)), planes)
+
+
+def _without_spill(masks: np.ndarray, planes: list[Plane]) -> np.ndarray:
+    """A thing's mask also covers some of the floor between its legs, and of the wall behind."""
+    sizes, shares = _shares(masks, planes)
+    masks = masks.copy()
+    for plane, share in zip(planes, shares, strict=True):
+        spilt = (share < sizes / 2) & (share < share.max() / 2)
+        masks[plane.members[spilt[masks[plane.members]]]] = share.argmax()
+    return masks
+
+
+def lengths_m(masks: np.ndarray, visible: Visible, count: int) -> np.ndarray:
+    """The longest side of what each mask covers, were that evenly spread."""
+    points, sizes = visible.shapes.positions, np.maximum(np.bincount(masks, minlength=count), 1)
+    lengths = np.zeros(count)
+    for mask in np.flatnonzero(sizes > 2):
+        lengths[mask] = (12 * np.linalg.eigvalsh(np.cov(points[masks == mask].T))[-1]) ** 0.5
+    return lengths
+
+
 def cut_corners(
     masks: np.ndarray, planes: list[Plane], first_number: int, voxel_m: float
 ) -> np.ndarray:
@@ -62,14 +98,13 @@ def join_pieces(masks: np.ndarray, planes: list[Plane], visible: Visible) -> np.
     return np.unique(groups, return_index=True)[1][groups][masks]
 
 
-def redraw(image: np.ndarray, visible: Visible, masks: np.ndarray) -> np.ndarray:
+def redraw(image: np.ndarray, visible: Visible, given: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """The mask image, with the masks that were corrected drawn as the nearest anchor has them."""
-    given = visible.sample(image)
-    corrected = np.setdiff1d(given[given != masks], 0)
-    if not len(corrected):
+    altered = np.setdiff1d(given[given != masks], 0)
+    if not len(altered):
         return image
-    nearest = _nearest_anchors(visible, np.isin(given, corrected))
-    return np.where(np.isin(image, corrected), masks[nearest], image)
+    nearest = _nearest_anchors(visible, np.isin(given, altered))
+    return np.where(np.isin(image, altered), masks[nearest], image)
 
 
 def _shares(masks: np.ndarray, planes: list[Plane]) -> tuple[np.ndarray, np.ndarray]:

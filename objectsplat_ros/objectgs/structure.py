@@ -13,6 +13,7 @@ from objectsplat_ros.core.planes import level_planes, upright_planes
 from objectsplat_ros.objectgs.association import commonest
 from objectsplat_ros.objectgs.visibility import Shapes, Visible
 
+ROLES = ("wall", "floor", "ceiling")
 MIN_AREA_M2 = 0.3
 _MIN_LEVEL_AREA_M2 = 0.6
 _MIN_WALL_HEIGHT_M = 0.8

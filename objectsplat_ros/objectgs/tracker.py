@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from objectsplat_ros.core.tiles import TILE, as_tiles, cell_keys
 from objectsplat_ros.core.transfer import download, upload
 from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.objectgs import voting
@@ -110,6 +111,22 @@ class IdTracker:
             self._appearances.merge(source, target)
             self.former_sizes.pop(source, None)
             self._relabel(source, target)
+
+    def absorb(self, fragment: int, host: int) -> None:
+        """Its surface goes to the host, or to no id. How it looked says nothing of the host."""
+        self._appearances.forget(fragment)
+        if host and host not in self.identities.pinned:
+            self.merge(fragment, host)
+        else:
+            self._relabel(fragment, 0)
+
+    def release(self, object_id: int, cells: np.ndarray) -> None:
+        """Take the id off its anchors in these cells."""
+        tiles = as_tiles(np.unique(cells // TILE, axis=0))
+        anchors = self._store.gather(tiles)
+        among = torch.isin(cell_keys(anchors.cell), cell_keys(upload(cells, anchors.device)))
+        voting.transfer(anchors, object_id, 0, among)
+        self._store.write(tiles, torch.arange(len(anchors), device=anchors.device), anchors)
 
     def follow_merges(self, anchors: Anchors) -> None:
         """A merge rewrites only the tiles where its source is a label, and no copy."""

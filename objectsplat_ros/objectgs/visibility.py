@@ -72,12 +72,16 @@ class Visible:
     def sample(self, image: np.ndarray) -> np.ndarray:
         return image[self.rows, self.columns]
 
-    def vote_weights(self, ids: np.ndarray) -> np.ndarray:
-        """`weights` are up to 1, as a distant view resolves outlines less well. A vote from the
-        very edge of a mask counts half."""
+    def read(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each anchor's mask in an image of them, and the weight of its vote.
+
+        `weights` are up to 1, as a distant view resolves outlines less well. A vote from the
+        very edge of a mask counts half.
+        """
         kernel = np.ones((3, 3), np.uint8)
-        outlines = cv2.morphologyEx(ids.astype(np.float32), cv2.MORPH_GRADIENT, kernel) > 0
-        return self.weights * np.where(self.sample(outlines), 0.5, 1).astype(np.float32)
+        outlines = cv2.morphologyEx(image.astype(np.float32), cv2.MORPH_GRADIENT, kernel) > 0
+        halved = np.where(self.sample(outlines), 0.5, 1).astype(np.float32)
+        return self.sample(image), self.weights * halved
 
     @cached_property
     def shapes(self) -> Shapes:

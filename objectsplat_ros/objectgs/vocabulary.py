@@ -10,12 +10,15 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.objectgs import traits
+from objectsplat_ros.objectgs.owl import DetectorText
 from objectsplat_ros.objectgs.siglip import TextTower
 from objectsplat_ros.settings.objects import ObjectSettings
 
 BUILT_IN = Path(__file__).with_name("vocabulary.txt")
 MAX_NAMES = 5000
 _MAX_BYTES = 1_000_000
+_SYNONYM_LIKENESS = 0.55  # desk and table have 0.6, and stool and chair 0.5
 _COMMENT = re.compile(r"^#(?!\d).*|\s#+(\s.*|$)")  # not the # of "bin #2" or "#2 pencil"
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell
 
@@ -64,34 +67,44 @@ def _unquoted(entry: str) -> str:
     return quoted[1].replace('""', '"') if quoted else entry
 
 
-class Vocabulary:
-    """The text tower is large and slow, so it loads only for text that is in no stored table."""
+class TextSpace:
+    """One model's embeddings of text.
 
-    def __init__(self, settings: ObjectSettings) -> None:
-        self._model = settings.name_model
-        self.common_names = read_names(BUILT_IN)
-        custom = Path(settings.vocabulary).expanduser()
-        self.names = read_names(custom) if settings.vocabulary else self.common_names
-        self.embeddings = self.common_embeddings = np.zeros((0, 0), np.float32)
-        if settings.enabled and settings.naming:
-            self.embeddings = self._table(self.names)
-            self.common_embeddings = self._table(self.common_names)
+    Its text tower is large and slow, so it loads only for text that is in no stored table.
+    """
 
-    def fits(self, embedding: np.ndarray) -> bool:
-        """False with naming off, and for an embedding that a model of another size made."""
-        return len(embedding) == self.embeddings.shape[1]
-
-    def embed(self, text: str) -> np.ndarray:
-        if text.lower() in self.common_names:
-            return self.common_embeddings[self.common_names.index(text.lower())]
-        return self._tower.embed([text])[0]
+    def __init__(
+        self, tower: type[TextTower | DetectorText], model: str, lists: list[list[str]]
+    ) -> None:
+        self._make_tower, self._model, self._lists = tower, model, lists
+        self._names = [name.lower() for names in lists for name in names]
 
     @cached_property
-    def _tower(self) -> TextTower:
-        return TextTower(self._model)
+    def table(self) -> np.ndarray:
+        """A row for each name of the lists."""
+        return np.vstack([self._stored(names) for names in self._lists])
 
-    def _table(self, names: list[str]) -> np.ndarray:
-        """From beside this file, where the default model's table is, or else from the cache."""
+    def embed(self, text: str) -> np.ndarray:
+        if text.lower() in self._names:
+            return self.table[self._names.index(text.lower())]
+        return self._tower.embed([text])[0]
+
+    def likeness(self, embedding: np.ndarray) -> np.ndarray:
+        """Its cosine with each name, once what all common names share is taken out."""
+        mean, directions = self._centred
+        return directions @ (embedding - mean) / np.linalg.norm(embedding - mean)
+
+    @cached_property
+    def _centred(self) -> tuple[np.ndarray, np.ndarray]:
+        mean = self.table[: len(self._lists[0])].mean(axis=0)
+        return mean, (self.table - mean) / np.linalg.norm(self.table - mean, axis=1, keepdims=True)
+
+    @cached_property
+    def _tower(self) -> TextTower | DetectorText:
+        return self._make_tower(self._model)
+
+    def _stored(self, names: list[str]) -> np.ndarray:
+        """From beside this file, where the default models' tables are, or else from the cache."""
         key = hashlib.sha256("\n".join([self._model, *names]).encode()).hexdigest()[:16]
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "objectsplat"
         path = BUILT_IN.with_name(f"vocabulary-{key}.safetensors")
@@ -103,3 +116,59 @@ class Vocabulary:
             save_file({"embeddings": self._tower.embed(names).astype(np.float16)}, partial)
             partial.replace(path)
         return load_file(path)["embeddings"].astype(np.float32)
+
+
+class Vocabulary:
+    """The built-in names, then the user's. With those, the built-in ones are only rivals."""
+
+    def __init__(self, settings: ObjectSettings) -> None:
+        lists = [read_names(BUILT_IN)]
+        if settings.vocabulary:
+            lists.append(read_names(Path(settings.vocabulary).expanduser()))
+        self.names = [name for names in lists for name in names]
+        self.common, self.offered = slice(len(lists[0])), slice(-len(lists[-1]), None)
+        self.crops = TextSpace(TextTower, settings.name_model, lists)
+        self.boxes = TextSpace(DetectorText, settings.box_model, lists)
+        self.lengths_m = traits.length_spans(self.names)
+        self.in_use = settings.enabled and settings.naming
+
+    def load(self) -> None:
+        """Embed new names now, and not in the middle of mapping."""
+        if self.in_use:
+            _ = self.crops.table, self.boxes.table
+
+
+class Text:
+    """A query or a name. Each model embeds it only when it is asked for."""
+
+    def __init__(self, vocabulary: Vocabulary, words: str) -> None:
+        self._vocabulary, self.words = vocabulary, words
+
+    @cached_property
+    def for_crops(self) -> np.ndarray:
+        return self._vocabulary.crops.embed(self.words)
+
+    @cached_property
+    def for_boxes(self) -> np.ndarray:
+        return self._vocabulary.boxes.embed(self.words)
+
+    @cached_property
+    def synonyms(self) -> np.ndarray:
+        """Which names mean nearly the same."""
+        return self._likeness > _SYNONYM_LIKENESS
+
+    @cached_property
+    def nearest(self) -> int | None:
+        """The built-in name that means the same, if one does."""
+        best = int(self._likeness[self._vocabulary.common].argmax())
+        return best if self.synonyms[best] else None
+
+    @cached_property
+    def others(self) -> np.ndarray:
+        """Which built-in names are not this very text."""
+        return np.array(self._vocabulary.names[self._vocabulary.common]) != self.words.lower()
+
+    @cached_property
+    def _likeness(self) -> np.ndarray:
+        crops, boxes = self._vocabulary.crops, self._vocabulary.boxes
+        return (crops.likeness(self.for_crops) + boxes.likeness(self.for_boxes)) / 2

@@ -26,17 +26,18 @@ class ObjectSettings:
         realtime=2.0,
     )
     mask_px: int = setting(
-        512, "Image size for SAM. 1024 is sharper and five times the work.", limits=(256, 1024)
+        448, "Image size for SAM. 1024 is sharper and eight times the work.", limits=(256, 1024)
     )
     prompts: int = setting(
-        48, "Most prompts that the segmenter tries on one keyframe.", limits=(1, 256), realtime=24
+        36, "Most prompts that the segmenter tries on one keyframe.", limits=(1, 256), realtime=24
     )
     naming: bool = setting(True, "Embed objects with SigLIP, for names and text queries.")
     crops: int = setting(
-        3, "Most objects that are embedded from one keyframe.", limits=(1, 64), realtime=1
+        2, "Most objects that are embedded from one keyframe.", limits=(1, 64), realtime=1
     )
     vocabulary: str = setting(
         "", "Text file of object names, one on each line; empty for the built-in list."
     )
+    box_model: str = setting("google/owlvit-base-patch32", "Hub name or folder of OWL-ViT.")
     mask_model: str = setting("facebook/sam2.1-hiera-tiny", "Hub name or folder of SAM 2.1.")
     name_model: str = setting("google/siglip-base-patch16-224", "Hub name or folder of SigLIP.")

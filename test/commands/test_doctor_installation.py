@@ -11,7 +11,7 @@ from objectsplat_ros.cli import main
 from objectsplat_ros.hub import REVISIONS, local_folder
 from objectsplat_ros.settings.objects import ObjectSettings
 
-SAM, SIGLIP = ObjectSettings().mask_model, ObjectSettings().name_model
+SAM = ObjectSettings().mask_model
 
 
 def doctor(capsys, *settings):
@@ -21,9 +21,9 @@ def doctor(capsys, *settings):
 
 def test_the_pinned_models_and_the_rasterizer_run(capsys):
     assert main(["fetch"]) == 0
-    assert [local_folder(name).name for name in (SAM, SIGLIP)] == list(REVISIONS.values())
+    assert [local_folder(name).name for name in REVISIONS] == list(REVISIONS.values())
     status, said = doctor(capsys)
-    assert status == 0 and said.count("loads and runs") == 2 and "renders" in said
+    assert status == 0 and said.count("loads and runs") == 3 and "renders" in said
 
 
 def cut_short(source, target):

@@ -1,4 +1,4 @@
-"""The real SAM and SigLIP, on a drawn picture and on photographs where they are at hand."""
+"""The real OWL-ViT, SAM and SigLIP, on a drawn picture and on any photographs at hand."""
 
 import os
 import subprocess
@@ -17,7 +17,8 @@ from objectsplat_ros.core.frames import MaskRequest
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.evaluation.image_metrics import instance_ious
 from objectsplat_ros.mapper import Mapper
-from objectsplat_ros.objectgs.appearance import Appearances
+from objectsplat_ros.objectgs import traits
+from objectsplat_ros.objectgs.appearance import Appearances, DetectionSums
 from objectsplat_ros.objectgs.naming import Namer
 from objectsplat_ros.objectgs.segmenter import Segmenter
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
@@ -26,7 +27,7 @@ from objectsplat_ros.objectgs.vocabulary import BUILT_IN, Vocabulary, read_names
 from objectsplat_ros.settings.objects import ObjectSettings
 
 ROOM = Path(__file__).parents[2].parent / "shared/scenes/hololens_room/rgb"
-CPU = torch.device("cpu")
+CPU, SIGLIP = torch.device("cpu"), ObjectSettings().name_model
 
 
 @pytest.fixture(scope="module")
@@ -50,34 +51,67 @@ def test_sam_finds_the_boxes_and_embeds_what_the_map_asks_for(segmenter):
     assert masks.stamp_ns == 5 and np.linalg.norm(embedding) == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.skipif(not ROOM.is_dir(), reason="needs the photographs in ../shared/scenes")
-def test_things_in_photographs_are_named_and_found_and_an_elephant_is_not(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def photographed():
+    """What the segmenter makes of a plant (1) and a sofa (2), as a map would keep it."""
+    if not ROOM.is_dir():
+        pytest.skip("needs the photographs in ../shared/scenes")
+    segmenter, tower = Segmenter(ObjectSettings(naming=False), CPU), ImageTower(SIGLIP, CPU)
+    detected, cropped = Appearances(), Appearances()
+    for object_id, (frame, row, column) in {1: (111, 200, 120), 2: (36, 200, 370)}.items():
+        color = cv2.imread(str(ROOM / f"{frame:06d}.jpg"))[..., ::-1].copy()
+        masks = segmenter.segment(MaskRequest(0, color, np.zeros((1, 1), np.uint32)))
+        numbers = resize_ids(masks.numbers, *color.shape[1::-1])
+        found = masks.detections[numbers[row, column]]
+        detected.add_detections(object_id, DetectionSums(1, found.score, 1, found.descriptor))
+        (embedding,) = tower.embed([crop(color, numbers == numbers[row, column])])
+        for appearances in (detected, cropped):
+            appearances.add_view(object_id, 1.0, embedding)
+    return {"detected": detected, "cropped": cropped}
+
+
+def namer_of(appearances, length_m=1.8, **settings):
+    return Namer(Vocabulary(ObjectSettings(**settings)), appearances, lambda _: length_m, 0.1)
+
+
+@pytest.mark.parametrize("seen", ["detected", "cropped"])
+def test_things_in_photographs_are_named_and_found_and_an_elephant_is_not(
+    photographed, seen, tmp_path, monkeypatch
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    tower, appearances = ImageTower(ObjectSettings().name_model, CPU), Appearances()
-    places = {1: (111, np.s_[80:330, 20:220]), 2: (36, np.s_[110:250, 280:460])}
-    for object_id, (frame, place) in places.items():
-        color = cv2.imread(str(ROOM / f"{frame:06d}.jpg"))[..., ::-1]
-        mask = np.zeros(color.shape[:2], bool)
-        mask[place] = True
-        appearances.add_view(object_id, 1.0, tower.embed([crop(color, mask)])[0])
-    namer = Namer(Vocabulary(ObjectSettings()), appearances)
+    namer, ids = namer_of(photographed[seen]), (1, 2)
     assert namer.describe(1)[1] == "potted plant" and namer.describe(2)[1] in ("sofa", "armchair")
-    assert [found for found, _ in namer.find("green houseplant", places)] == [1]
-    assert [found for found, _ in namer.find("couch", places)] == [2]
-    assert namer.find("elephant", places) == []
+    assert [found for found, _ in namer.find("green houseplant", ids)] == [1]
+    assert [found for found, _ in namer.find("couch", ids)] == [2]
+    assert namer.find("elephant", ids) == namer.find("toilet", ids) == []
 
     (tmp_path / "names.txt").write_text("couch\nelephant\n")
-    namer = Namer(Vocabulary(ObjectSettings(vocabulary=str(tmp_path / "names.txt"))), appearances)
-    assert [namer.describe(i)[1] for i in places] == ["unknown", "couch"]
+    namer = namer_of(photographed[seen], vocabulary=str(tmp_path / "names.txt"))
+    assert [namer.describe(i)[1] for i in ids] == ["unknown", "couch"]
 
 
-def test_the_shipped_table_is_the_text_towers(tmp_path, monkeypatch):
+def test_a_size_that_is_absurd_for_a_name_counts_against_it(photographed):
+    for length_m in (0.1, 2.2, 12.0):
+        namer = namer_of(photographed["detected"], length_m)
+        found = namer.describe(2)[1] == "sofa", bool(namer.find("couch", [2]))
+        assert found == (length_m == 2.2,) * 2
+
+
+def test_the_shipped_tables_are_the_text_towers(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     vocabulary = Vocabulary(ObjectSettings())
-    (shipped,) = BUILT_IN.parent.glob("*.safetensors")
-    assert len(vocabulary.embeddings) == len(read_names(BUILT_IN))
-    assert not list(tmp_path.iterdir()), f"replace {shipped} with the table that is in the cache"
-    assert vocabulary.embed("mug") @ vocabulary.embed("mug ") > 0.999
+    assert not list(tmp_path.iterdir()), f"copy the cache's tables to {BUILT_IN.parent}"
+    assert len(list(BUILT_IN.parent.glob("*.safetensors"))) == 2
+    for space in (vocabulary.crops, vocabulary.boxes):
+        assert len(space.table) == len(read_names(BUILT_IN))
+        assert space.embed("mug") @ space.embed("mug ") > 0.999
+
+
+def test_traits_are_of_built_in_names_and_nearly_all_have_a_size():
+    names = read_names(BUILT_IN)
+    assert {*traits.BACKDROPS, *traits.DEPICTING, *traits.FLUSH} <= set(names)
+    unsized = np.compress(traits.length_spans(names)[:, 1] > 100, names).tolist()
+    assert unsized == ["wall", "floor", "ceiling", "pipe", "cable"]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from support.peer import read_cloud
 from visualization_msgs.msg import Marker, MarkerArray
 
 from objectsplat_ros.core import rigid
-from objectsplat_ros.core.frames import MaskRequest, Masks
+from objectsplat_ros.core.frames import Detection, MaskRequest, Masks
 from objectsplat_ros.core.snapshot import CLOUD, Grid, MapObject, Mesh, Room
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.objectgs.colors import id_colors
@@ -184,10 +184,14 @@ def test_the_segmenter_gets_and_gives_exact_ids(rng, embedded):
     assert np.abs(request.color - color.astype(int)).max() <= 2
     vectors = {number + 1: rng.random(8, np.float32) for number in range(embedded)}
     response = Segment.Response()
-    wire.fill_response(response, Masks(1, (ids // 2).astype(np.int32), embeddings=vectors))
+    found = {n + 2: Detection(n / 4, "mug" * (n - 1), vector) for n, vector in vectors.items()}
+    wire.fill_response(response, Masks(1, (ids // 2).astype(np.int32), {}, vectors, found))
     masks = wire.read_response(1, sent(response))
     assert np.array_equal(masks.numbers, ids // 2)
     np.testing.assert_equal(masks.embeddings, vectors)
+    np.testing.assert_equal(
+        *({n: vars(d) for n, d in x.items()} for x in (masks.detections, found))
+    )
 
 
 @pytest.mark.parametrize("data", [b"", b"not an image"])

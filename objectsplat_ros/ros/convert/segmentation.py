@@ -5,7 +5,7 @@ import array
 import cv2
 import numpy as np
 
-from objectsplat_ros.core.frames import MaskRequest, Masks
+from objectsplat_ros.core.frames import Detection, MaskRequest, Masks
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.ros.convert.common import fill
 from objectsplat_ros.srv import Segment
@@ -34,13 +34,26 @@ def fill_response(response: Segment.Response, masks: Masks) -> None:
     fill(response.numbers, _encode_ids(masks.numbers))
     fill(response.embedded_numbers, list(masks.embeddings))
     fill(response.embeddings, list(masks.embeddings.values()))
+    found = masks.detections.values()
+    fill(response.detected_numbers, list(masks.detections))
+    fill(response.scores, [each.score for each in found])
+    fill(response.descriptors, [each.descriptor for each in found])
+    response.names = [each.name for each in found]
 
 
 def read_response(stamp_ns: int, response: Segment.Response) -> Masks:
     numbers = _decode(response.numbers, channels=4).view("<i4")[..., 0]
-    vectors = np.reshape(response.embeddings, (len(response.embedded_numbers) or 1, -1))
-    embeddings = dict(zip(response.embedded_numbers, vectors, strict=False))
-    return Masks(stamp_ns, numbers, embeddings=embeddings)
+    embedded, detected = response.embedded_numbers, response.detected_numbers
+    embeddings = dict(zip(embedded, _rows(response.embeddings, len(embedded)), strict=False))
+    found = map(
+        Detection, response.scores, response.names, _rows(response.descriptors, len(detected))
+    )
+    detections = dict(zip(detected, found, strict=False))
+    return Masks(stamp_ns, numbers, embeddings=embeddings, detections=detections)
+
+
+def _rows(values: array.array, count: int) -> np.ndarray:
+    return np.reshape(values, (count or 1, -1))
 
 
 def _encode_ids(ids: np.ndarray) -> np.ndarray:
