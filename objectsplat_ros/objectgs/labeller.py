@@ -158,6 +158,7 @@ class Labeller:
     def pin(self, object_id: int) -> None:
         """Keep an edited object out of merges, so that the edit neither spreads nor is lost."""
         self._identities.pinned.add(object_id)
+        self._appearances.confirm(object_id)
 
     def merge_by_hand(self, source: int, target: int) -> None:
         """Whatever the masks say, now or later."""
