@@ -1,6 +1,7 @@
 """Queries that say where a thing is: "the mug on the table", "chair in the kitchen"."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from objectsplat_ros.core.snapshot import MapObject
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.scene_graph import relations
-from objectsplat_ros.scene_graph.room_names import ROOM_WORDS
+from objectsplat_ros.scene_graph.room_names import ROOM_WORDS, uses_of
 from objectsplat_ros.scene_graph.words import Words, words_of
 
 MAX_CHARACTERS, MAX_RELATIONS = 500, 4
@@ -85,8 +86,8 @@ def find(
         """A later place may be the thing's or the last place's: English does not say which."""
         if not found or not rest:
             return found
-        if (in_room := _room_test(rest[0])) is not None:
-            return placed({i: s for i, s in found.items() if in_room(listed[i])}, rest[1:])
+        if (rooms := _rooms_meant(rest[0], objects)) is not None:
+            return placed({i: s for i, s in found.items() if listed[i].room in rooms}, rest[1:])
         marks = things(rest[0])
         best: Scores = {}
         for split in range(1, len(rest) + 1):
@@ -102,7 +103,7 @@ def find(
         # "A man in a red shirt" describes the man, if no other object is that shirt.
         describes = (
             place.tokens[:1] in (("a",), ("an",))
-            and not _room_test(place)
+            and _rooms_meant(place, objects) is None
             and things(place).keys() <= things(clauses[0]).keys()
             for place in clauses[1:]
         )
@@ -111,12 +112,20 @@ def find(
     return sorted(scores.items(), key=lambda pair: (-pair[1], pair[0]))
 
 
-def _room_test(clause: Clause) -> Callable[[MapObject], bool] | None:
+def _rooms_meant(clause: Clause, objects: Sequence[MapObject]) -> set[int] | None:
+    """None if it names no room. An open-plan living room is the kitchen too, if none other is."""
     if clause.relation is not relations.inside:
         return None
+    rooms = defaultdict(list)
+    for item in objects:
+        if item.room:
+            rooms[item.room].append(item)
     match words := words_of(" ".join(clause.tokens)):
         case ("room",):
-            return lambda item: item.room > 0
+            return set(rooms)
         case ("room", number) if number.isdecimal():
-            return lambda item: item.room == int(number)
-    return (lambda item: item.room_name == ROOM_WORDS[words]) if words in ROOM_WORDS else None
+            return rooms.keys() & {int(number)}
+    if not (name := ROOM_WORDS.get(words)):
+        return None
+    called = {room for room, items in rooms.items() if items[0].room_name == name}
+    return called or {room for room, items in rooms.items() if name in uses_of(items)}

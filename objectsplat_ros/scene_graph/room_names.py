@@ -68,7 +68,12 @@ def by_shape(room: Room, width_m: float) -> Room:
 
 
 def by_contents(room: Room, objects: Iterable[MapObject]) -> Room:
-    """Each kind of object counts once, as far as its name is sure."""
+    name, score = max(uses_of(objects).items(), key=lambda pair: pair[1], default=("", 0.0))
+    return replace(room, name=name, score=score) if score > room.score else room
+
+
+def uses_of(objects: Iterable[MapObject]) -> dict[str, float]:
+    """Each name that fits, with its score. A kind of object counts once, as far as it is sure."""
     sureness: dict[Words, float] = {}
     for item in objects:
         if clue := _clue(item.name):
@@ -77,10 +82,7 @@ def by_contents(room: Room, objects: Iterable[MapObject]) -> Room:
     for clue, score in sorted(sureness.items()):
         for name, weight in _EVIDENCE[clue].items():
             doubt[name] *= 1 - weight * score
-    name, least = min(doubt.items(), key=lambda pair: pair[1], default=(UNNAMED, 1.0))
-    if 1 - least < MIN_SCORE:
-        return room
-    return replace(room, name=name, score=1 - least)
+    return {name: 1 - left for name, left in doubt.items() if 1 - left >= MIN_SCORE}
 
 
 @lru_cache(8192)

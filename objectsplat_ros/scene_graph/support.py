@@ -6,6 +6,7 @@ Boxes alone cannot tell: a sofa's seat is not the top of its box, and a table's 
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from objectsplat_ros.core.snapshot import MapObject
@@ -24,7 +25,7 @@ from objectsplat_ros.scene_graph.surroundings import (
 )
 
 LEVEL, UPRIGHT = 0.7, 0.5  # of a normal's z
-MIN_ANCHORS = 3
+MIN_ANCHORS, BROAD_ANCHORS = 3, 30
 TOUCH_VOXELS = 2.0  # what an object covers is hidden, so its support shows only around it
 GAP_VOXELS = 3.5  # its lowest part is often missed, or given to the support
 REACH_VOXELS = 8.0  # to a container's wall
@@ -63,6 +64,13 @@ def support_of(item: MapObject, listed: Mapping[int, MapObject], around: Surroun
     beneath = (rise > LEVEL) & (aside_m < TOUCH_VOXELS * voxel_m) & (under_m > -1.5 * voxel_m)
     just_beneath = beneath & (under_m < GAP_VOXELS * voxel_m)
     bearers = [other for other in others if _may_bear(other, item, voxel_m)]
+    at_its_foot = (rise > LEVEL) & (abs(under_m - voxel_m) < (GAP_VOXELS - 1) * voxel_m)
+    bearers = [
+        other
+        for other in bearers
+        if other.kind == "structure"
+        or not _is_past_edge(item, table[at_its_foot & (labels == other.id), :2], voxel_m)
+    ]
     base = most(just_beneath, bearers)
     own = table[(labels == item.id) & (apart_m < voxel_m)]
     containers = [o for o in others if _encloses(o, item, own[:, POSITION], around, base)]
@@ -107,6 +115,14 @@ def _may_bear(other: MapObject, item: MapObject, voxel_m: float) -> bool:
     is_under = aside_m[:2].max() < TOUCH_VOXELS * voxel_m
     is_lower = lower_m > voxel_m and breadth > 0.4
     return is_under and (is_lower or (lower_m > -voxel_m and breadth > 2))
+
+
+def _is_past_edge(item: MapObject, top: np.ndarray, voxel_m: float) -> bool:
+    """Of a level surface [N, 2]. A chair's back that shows behind a table is not on it."""
+    if len(top) < BROAD_ANCHORS:
+        return False
+    hull = cv2.convexHull((top - item.map_from_box[:2, 3]).astype(np.float32))
+    return cv2.pointPolygonTest(hull, (0, 0), True) < -voxel_m / 2
 
 
 def _encloses(

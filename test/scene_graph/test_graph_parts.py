@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import parts
-from support.mapping import frames, mapped, motion
+from support.mapping import frames, id_of, mapped, motion
 from support.scenes import Box, Scene, look_at
 
 from objectsplat_ros.core import rigid
@@ -121,6 +121,7 @@ STUDY = [
     thing(6, "box", (0, 0.8, 0.15), (0.3, 0.3, 0.3), room=4, room_name="room"),
     thing(7, "tall man in a coat", (5, 0, 0.9), (0.5, 0.3, 1.8)),
     thing(8, "big walk-in box", (9, 0, 1), (2, 2, 2)),
+    thing(9, "oven", (-3, 0, 0.4), (0.6, 0.6, 0.8), room=3, room_name="office"),
 ]
 
 
@@ -142,6 +143,8 @@ def find(text):
         ("box by the desk", [5]),
         ("box in the study", [5]),
         ("box in room 4", [6]),
+        ("box in the kitchen", [5]),
+        ("box in the bedroom", []),
         ("everything on the tray", [3]),
         ("a man in a coat", [7]),
         ("man in the office", []),
@@ -168,3 +171,18 @@ def test_any_text_is_a_query(text):
 def test_an_endless_query_is_refused(text, cause):
     with pytest.raises(UserError, match=cause):
         find(text)
+
+
+def test_a_chairs_back_that_shows_behind_a_table_is_not_on_it():
+    table = Box((0.21, -0.61, 0.01), (0.91, 0.61, 0.73), 7)
+    back, mug = (
+        Box((0.95, -0.41, 0.01), (0.99, 0.01, 1.01), 8),
+        Box((0.77, 0.21, 0.73), (0.87, 0.31, 0.85), 9),
+    )
+    scene = Scene(boxes=(table, back, mug))
+    mapper = mapped(
+        frames([look_at((-0.5, y, 1.3), (0.8, 0, 0.7)) for y in (-0.1, 0, 0.1)], scene), scene
+    )
+    rests_on = {each.id: each.rests_on for each in mapper.map.objects()}
+    table_id, back_id, mug_id = (id_of(mapper, box) for box in scene.boxes)
+    assert rests_on[mug_id] == table_id != rests_on[back_id]
