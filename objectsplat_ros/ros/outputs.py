@@ -20,6 +20,7 @@ from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.subscriber import Subscriber
 
 DIFFS_KEPT = 10
+QUIET_S = 2.0  # without a change, before work that grows with the map is caught up on
 CLOUD_BYTES_PER_S = 20e6
 MARKER_TRIANGLE_BYTES = 120
 OBJECT_MARKER_BYTES = 50_000  # far more than they weigh, as Python is slow to build them
@@ -187,7 +188,7 @@ class Outputs:
         self._topics = [*self._chunked, *self._objects.topics, self._grid]
         self._id_changes = node.create_publisher(IdChange, "id_changes", latched(1000))
         self._sent_grid: Grid | None = None
-        self._frame, self._subscriber = "", Subscriber()
+        self._frame, self._subscriber, self._quiet_at = "", Subscriber(), 0.0
 
     def start_over(self) -> None:
         """The map has been replaced."""
@@ -209,9 +210,10 @@ class Outputs:
             self._update_chunks(scene, header)
         for topic in self._clouds:
             topic.send_if_due()
-        listed = self._objects.topics
+        listed, now = self._objects.topics, time.monotonic()
+        self._quiet_at = now + QUIET_S if changed else self._quiet_at
         if any(map(due, listed)) or (self._objects.lag and any(each.listeners for each in listed)):
-            self._objects.update(header, scene, lazy=changed)
+            self._objects.update(header, scene, lazy=now < self._quiet_at)
         if due(self._grid):
             self._update_grid(header, scene.grid())
         self._mesh_markers.repeat(header)
