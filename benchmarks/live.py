@@ -2,8 +2,8 @@
 
     make ros && test/ros/run python benchmarks/live.py BAG --out DIR
 
-DIR gets mesh.ply and cloud.ply as the subscriber holds them --settle seconds after the last image,
-live.json with the figures and the map's growth, and the nodes' log.
+DIR gets mesh.ply, cloud.ply and objects.json (ids and names) as the subscriber holds them --settle
+seconds after the last image, live.json with the figures and the map's growth, and the nodes' log.
 """
 
 import argparse
@@ -105,29 +105,34 @@ def replay(args, settings):
             peer.spin_for(1.0)
             peer.spin_for(recording.played_at(images[-1]) + args.settle - time.monotonic())
             held = held_meshes(mesh for _, mesh in recording.meshes), recording.cloud
+            objects = recording.objects[-1].objects if recording.objects else []
             running = {name: nodes.process(name) for name in ("mapper", "segmenter")}
             used = {name: usage(process) for name, process in running.items() if process}
             diagnostics = peer.status("mapper")[1]
     start_s = recording.played_at(images[0])
     latencies_s = np.minimum(recording.latencies_s() or [np.inf], 1e6)
-    return held, {
-        "machine": f"{platform.machine()}, {os.cpu_count()} cores, {diagnostics['device']}",
-        "replay_s": round((images[-1] - images[0]) / args.rate, 1),
-        "images": len(images),
-        "received": counts(diagnostics, "received."),
-        "keyframes": len(recording.keyframes),
-        "dropped": counts(diagnostics, "dropped."),
-        "keyframes_segmented": int(diagnostics["segmented_keyframes"]),
-        "objects": len(recording.objects[-1].objects) if recording.objects else 0,
-        "latency_median_s": round(float(np.median(latencies_s)), 2),
-        "latency_p95_s": round(float(np.percentile(latencies_s, 95, method="higher")), 2),
-        "nodes": used,
-        "peak_memory_mb": sum(node["peak_memory_mb"] for node in used.values()),
-        "points_at_s": [(round(at - start_s, 1), n) for at, n in recording.growth],
-        "triangles_at_s": [
-            (round(at - start_s, 1), n) for at, n in recording.triangles_over_time()
-        ],
-    }
+    return (
+        held,
+        objects,
+        {
+            "machine": f"{platform.machine()}, {os.cpu_count()} cores, {diagnostics['device']}",
+            "replay_s": round((images[-1] - images[0]) / args.rate, 1),
+            "images": len(images),
+            "received": counts(diagnostics, "received."),
+            "keyframes": len(recording.keyframes),
+            "dropped": counts(diagnostics, "dropped."),
+            "keyframes_segmented": int(diagnostics["segmented_keyframes"]),
+            "objects": len(objects),
+            "latency_median_s": round(float(np.median(latencies_s)), 2),
+            "latency_p95_s": round(float(np.percentile(latencies_s, 95, method="higher")), 2),
+            "nodes": used,
+            "peak_memory_mb": sum(node["peak_memory_mb"] for node in used.values()),
+            "points_at_s": [(round(at - start_s, 1), n) for at, n in recording.growth],
+            "triangles_at_s": [
+                (round(at - start_s, 1), n) for at, n in recording.triangles_over_time()
+            ],
+        },
+    )
 
 
 def main():
@@ -140,12 +145,15 @@ def main():
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    (meshes, cloud), figures = replay(args, args.set + ["objects.enabled=false"] * args.no_objects)
+    settings = args.set + ["objects.enabled=false"] * args.no_objects
+    (meshes, cloud), objects, figures = replay(args, settings)
     nothing = np.zeros(0, CLOUD)
     ply.write_mesh(
         args.out / "mesh.ply", join_chunks(Chunk(m, nothing) for m in meshes.values()).mesh
     )
     ply.write_cloud(args.out / "cloud.ply", read_cloud(cloud) if cloud else nothing)
+    listed = [{"id": each.id, "name": each.name} for each in objects]
+    (args.out / "objects.json").write_text(json.dumps({"objects": listed}))
     (args.out / "live.json").write_text(json.dumps(figures))
     for name, value in figures.items():
         shown = value[:: -max(1, len(value) // 6)][::-1] if isinstance(value, list) else value

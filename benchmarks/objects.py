@@ -1,36 +1,38 @@
-"""The three votings, the id loss on and off, and what labels cost as the objects grow in number.
+"""The three votings and the id loss on flawed masks, and what labels cost in a growing map.
 
-    python benchmarks/objects.py BAG --out DIR [--masks TOPIC] [--no-depth]
+    python benchmarks/objects.py [--seeds N] [--no-depth] [--profile NAME]
 
-The bag needs depth and true instance masks, as the one that `objectsplat demo` writes has. Without
---masks, the masks are only the truth and our segmenter labels the map. Without a bag, only the
-cost is measured.
+The demo's room is mapped from every second view, with true masks that are spoilt as the
+segmenter's are. The 2D figures are of the other views.
 """
 
 import argparse
 import sys
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import torch
 from scene_tools import print_table
 
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.frames import Masks
+from objectsplat_ros.core.frames import Frame, Masks
 from objectsplat_ros.core.keyframe import PosedImage, from_sensor
 from objectsplat_ros.core.points import FEATURES, Points
 from objectsplat_ros.core.tiles import TILE, as_tiles
-from objectsplat_ros.evaluation.comparison import Options, Run, compare
-from objectsplat_ros.evaluation.metrics import text_table
+from objectsplat_ros.evaluation.image_metrics import mean_ious
+from objectsplat_ros.evaluation.instances import score_cloud
+from objectsplat_ros.evaluation.truth import prepare_truth, true_view
 from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.map.memory import Memory
+from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.objectgs.labeller import Labeller
 from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.settings.objects import ObjectSettings
 from objectsplat_ros.splat.anchors import seed
 from objectsplat_ros.splat.ids import render_ids
+from objectsplat_ros.synthetic.masks import flawed
+from objectsplat_ros.synthetic.tours import demo_room
 
 VARIANTS = {
     "majority": {"objects.voting": "majority"},
@@ -44,15 +46,34 @@ BAY_M, RANGE_M = 3.2, 2.0  # the wall that one view covers, which has ten object
 REPEATS = 15
 
 
+def label_room(tour, views, settings, draw, with_depth):
+    mapper, rng = Mapper(settings), np.random.default_rng(draw)
+    for stamp, (pose, (color, depth_m, ids)) in enumerate(views):
+        depth_m = depth_m if with_depth else None
+        mapper.add_frame(Frame(stamp, "map", tour.camera, color, pose, np.eye(4), depth_m))
+        mapper.add_masks(Masks(stamp, flawed(ids, rng)))
+    mapper.finish()
+    return mapper.map
+
+
 def compare_variants(args):
-    common = {"objects.naming": False, "input.use_depth": not args.no_depth}
-    common |= {"input.masks_topic": args.masks} if args.masks else {}
-    runs = [
-        Run(name, args.bag, load_settings(overrides=common | variant))
-        for name, variant in VARIANTS.items()
-    ]
-    options = Options(runs[0].settings, None, "", False, 8, 400, 5.0, 0)
-    print(text_table(compare(runs, options, args.out, lambda line: print(line, file=sys.stderr))))
+    tour = demo_room()
+    views = list(zip(tour.world_from_camera, tour.views(), strict=True))
+    truth = prepare_truth(
+        [true_view(tour.camera, pose, *view[1:]) for pose, view in views], stable_ids=True
+    )
+    rows = [["", "mIoU", "PQ", "2D mIoU", "Boundary IoU"]]
+    for name, variant in VARIANTS.items():
+        settings = load_settings(args.profile, overrides={"objects.naming": False} | variant)
+        figures = []
+        for draw in range(args.seeds):
+            scene = label_room(tour, views[::2], settings, draw, not args.no_depth)
+            anchors = scene.anchors()
+            cloud = score_cloud(truth, anchors["position"], anchors["label"])
+            shown = [(scene.render(tour.camera, pose)[2], view[2]) for pose, view in views[1::2]]
+            figures.append([cloud["miou"], cloud["pq"], *mean_ious(shown)])
+        rows.append([name, *(f"{mean:.3f}" for mean in np.mean(figures, axis=0))])
+    print_table(rows)
 
 
 class Gallery:
@@ -131,11 +152,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("bag", type=Path, nargs="?")
-    parser.add_argument("--out", type=Path, default=Path("evaluation"))
-    parser.add_argument("--masks", metavar="TOPIC")
+    parser.add_argument("--seeds", type=int, default=4, metavar="N")
     parser.add_argument("--no-depth", action="store_true")
-    arguments = parser.parse_args()
-    if arguments.bag:
-        compare_variants(arguments)
+    parser.add_argument("--profile", default="realtime", metavar="NAME")
+    compare_variants(parser.parse_args())
     measure_cost()

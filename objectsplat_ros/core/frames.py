@@ -36,7 +36,6 @@ class Detection:
     """What our detector made of a mask."""
 
     score: float  # that it is a whole thing, from 0 to 1; 0 if only a point prompt found it
-    name: str  # what the detector took it for in this view; empty with a score of 0
     descriptor: np.ndarray  # of the box that fits it best; see objectgs/owl.py
 
 

@@ -11,6 +11,7 @@ from objectsplat_ros.objectgs.things import FAINT, SURE
 
 _VIEWS = 3
 _MIN_SHARE = 0.002  # of the image; a smaller crop is too blurred to name
+_FADING = 0.85  # with each view, as an id's surface changes and early views are of what it was
 _AMPLE_SHARE = 0.1
 _LEAST_QUALITY, _LEAST_SCORE = 0.1, 0.01  # what a speck, and a mask that no box found, count for
 
@@ -36,6 +37,9 @@ class DetectionSums:
 
     def __add__(self, other: "DetectionSums") -> "DetectionSums":
         return DetectionSums(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def faded(self, share: float) -> "DetectionSums":
+        return replace(self, weight=share * self.weight, descriptor=share * self.descriptor)
 
 
 class Appearances:
@@ -71,8 +75,13 @@ class Appearances:
         image: np.ndarray,
         owners: np.ndarray,
         scores: np.ndarray,
+        fits: np.ndarray,
     ) -> None:
-        """Take their names and embeddings. `image` indexes `numbers`, `owners` and `scores`."""
+        """Take their names and embeddings. `image` indexes the other arrays.
+
+        A mask says less of its owner the less it `fits` that id's rendering: it may be a part of
+        it, or something before it that the map lacks.
+        """
         qualities = view_qualities(image)
         for mask, (number, owner) in enumerate(
             zip(numbers.tolist(), owners.tolist(), strict=False)
@@ -81,9 +90,14 @@ class Appearances:
                 self.classes.setdefault(owner, Counter())[masks.names[number]] += 1
                 self.changed.add(owner)
             if owner and number in masks.embeddings and mask in qualities:
-                self.add_view(owner, qualities[mask], masks.embeddings[number])
+                self.add_view(
+                    owner,
+                    qualities[mask] * max(fits[mask], _LEAST_QUALITY) ** 0.5,
+                    masks.embeddings[number],
+                )
             if owner and (found := masks.detections.get(number)):
                 weight = qualities.get(mask, _LEAST_QUALITY) * max(scores[mask], _LEAST_SCORE)
+                weight *= max(fits[mask], _LEAST_QUALITY) ** 2
                 self.add_detections(
                     owner, DetectionSums(1, scores[mask], weight, weight * found.descriptor)
                 )
@@ -93,7 +107,7 @@ class Appearances:
         if some.descriptor.shape != more.descriptor.shape or not np.isfinite(more.descriptor).all():
             return
         earlier = self.detections.get(object_id)
-        self.detections[object_id] = earlier + more if earlier else more
+        self.detections[object_id] = earlier.faded(_FADING) + more if earlier else more
         self.changed.add(object_id)
 
     def mean_score(self, object_id: int) -> float:
@@ -113,11 +127,15 @@ class Appearances:
         self.provisional.discard(object_id)
         self.changed.add(object_id)
 
-    def is_described(self, object_id: int) -> bool:
-        return any(object_id in known for known in (self._views, self.detections, self.classes))
+    def has_view(self, object_id: int) -> bool:
+        return object_id in self._views
 
     def add_role(self, object_id: int, role: str, anchors: int) -> None:
         self.roles.setdefault(object_id, Counter())[role] += anchors
+        self.changed.add(object_id)
+
+    def deny_role(self, object_id: int) -> None:
+        self.roles[object_id] = Counter({"": self.roles[object_id].total()})
         self.changed.add(object_id)
 
     def embedding(self, object_id: int) -> np.ndarray | None:
@@ -145,9 +163,7 @@ class Appearances:
             self.provisional.discard(target)
         self.provisional.discard(source)
         if source in self.detections:
-            part = self.detections.pop(source)
-            halved = replace(part, weight=part.weight / 2, descriptor=part.descriptor / 2)
-            self.add_detections(target, halved)
+            self.add_detections(target, self.detections.pop(source).faded(0.5))
         for votes in (self.classes, self.roles):
             if source in votes:
                 votes.setdefault(target, Counter()).update(votes.pop(source))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from objectsplat_ros.objectgs.visibility import resize_ids
+
 MIN_ANCHORS = 3  # fewer neither found an object nor recognise one
 _MIN_IOU = 0.2
 _MIN_SUPPORT = 0.08  # of a mask's anchors; less is a neighbour's outline bleeding in
@@ -64,12 +66,23 @@ def associate(labels: Overlap, rivals: Overlap, mask_sizes: np.ndarray) -> np.nd
     return owners
 
 
+def agreement(image: np.ndarray, owners: np.ndarray, rendered: np.ndarray) -> np.ndarray:
+    """For each mask of an image, its IoU with its owner in an image of the map's ids."""
+    masks, ids = resize_ids(image, *rendered.shape[::-1]).ravel(), rendered.ravel()
+    shared = np.bincount(masks, ids == owners[masks], len(owners))
+    either = np.bincount(masks, minlength=len(owners)) + _occurrences(ids, owners) - shared
+    return shared / np.maximum(either, 1)
+
+
+def _occurrences(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    ordered = np.sort(values)
+    return ordered.searchsorted(wanted, "right") - ordered.searchsorted(wanted)
+
+
 def coverage(masks: np.ndarray, owners: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each mask, the share of its owner's anchors that lie in it; 0 if it has no owner."""
     inside = np.bincount(masks, labels == owners[masks], len(owners))
-    ordered = np.sort(labels)
-    totals = ordered.searchsorted(owners, "right") - ordered.searchsorted(owners)
-    return inside / np.maximum(totals, 1) * (owners > 0)
+    return inside / np.maximum(_occurrences(labels, owners), 1) * (owners > 0)
 
 
 def commonest(ids: np.ndarray) -> int:

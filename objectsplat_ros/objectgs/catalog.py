@@ -24,6 +24,7 @@ class Catalog:
         self._tiles: dict[int, set[Tile]] = {}
         self._sizes: dict[int, int] = {}
         self._pieces: dict[Tile, np.ndarray] = {}
+        self._lengths_m: dict[int, float] = {}
         self._reshaped: set[int] = set()
         self.recounted: set[int] = set()  # ids whose size may have fallen; its reader empties it
 
@@ -51,7 +52,11 @@ class Catalog:
         return shapes.upright_box(shapes.without_outliers(pieces, self._voxel_m), self._voxel_m)
 
     def length_m(self, object_id: int) -> float:
-        return float(self.box(object_id)[1].max())
+        """The longest side of its box."""
+        self._catch_up()
+        if object_id not in self._lengths_m:
+            self._lengths_m[object_id] = float(self.box(object_id)[1].max())
+        return self._lengths_m[object_id]
 
     def _count(self, tiles: list[Tile]) -> None:
         anchors = self._store.gather(tiles)
@@ -79,4 +84,6 @@ class Catalog:
         earlier = self._pieces.pop(tile, pieces[:0])
         if len(pieces):
             self._pieces[tile] = pieces
-        self._reshaped.update(earlier["id"].tolist(), pieces["id"].tolist())
+        for object_id in {*earlier["id"].tolist(), *pieces["id"].tolist()}:
+            self._reshaped.add(object_id)
+            self._lengths_m.pop(object_id, None)

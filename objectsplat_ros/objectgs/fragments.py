@@ -5,6 +5,7 @@ from scipy.spatial import cKDTree
 
 from objectsplat_ros.objectgs.association import commonest
 from objectsplat_ros.objectgs.groups import components
+from objectsplat_ros.objectgs.structure import MIN_AREA_M2, MIN_WALL_HEIGHT_M
 
 _MAX_FILL = 0.15  # surface area over length squared
 _MIN_CONTACT = 0.3  # share of its anchors; a pole or a cable stands free, and stays
@@ -69,18 +70,30 @@ class Shape:
 
     def strays(self, role: str) -> np.ndarray:
         """Which of its anchors lie off its plane, or apart from the most of it."""
-        kept = self._on_plane(role) if role else np.ones(len(self.points), bool)
+        kept = _on_plane(self.points, role) if role else np.ones(len(self.points), bool)
         if role in _GAP_VOXELS:
-            kept[kept] = _largest_cluster(self.points[kept], _GAP_VOXELS[role] * self._voxel_m)
+            clusters = _clusters(self.points[kept], _GAP_VOXELS[role] * self._voxel_m)
+            kept[kept] = clusters == commonest(clusters)
         return ~kept
 
-    def _on_plane(self, role: str) -> np.ndarray:
-        points = self.points - self.points[0]
-        turns = np.arange(_PLANE_TRIALS) * np.pi / _PLANE_TRIALS
-        upright = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
-        offsets_m = points @ (upright if role == "wall" else np.eye(3)[2:]).T
-        on = abs(offsets_m - np.median(offsets_m, axis=0)) < _PLANE_M
-        return abs(_offsets_m(points, points[on[:, on.sum(axis=0).argmax()]])) < _PLANE_M
+
+def upright_sheets(points: np.ndarray, voxel_m: float) -> list[np.ndarray]:
+    """The rows of each connected group that is as large, as high and as flat as a wall."""
+    clusters = _clusters(points, 2 * voxel_m)
+    large = np.flatnonzero(np.bincount(clusters) * voxel_m**2 >= MIN_AREA_M2)
+    groups = (np.flatnonzero(clusters == cluster) for cluster in large)
+    high = (rows for rows in groups if np.ptp(points[rows, 2]) >= MIN_WALL_HEIGHT_M)
+    return [rows for rows in high if _on_plane(points[rows], "wall").mean() > 0.5]
+
+
+def _on_plane(points: np.ndarray, role: str) -> np.ndarray:
+    """Which lie on the level or upright plane that holds most."""
+    points = points - points[0]
+    turns = np.arange(_PLANE_TRIALS) * np.pi / _PLANE_TRIALS
+    upright = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    offsets_m = points @ (upright if role == "wall" else np.eye(3)[2:]).T
+    on = abs(offsets_m - np.median(offsets_m, axis=0)) < _PLANE_M / 2
+    return abs(_offsets_m(points, points[on[:, on.sum(axis=0).argmax()]])) < _PLANE_M
 
 
 def _offsets_m(points: np.ndarray, flat: np.ndarray) -> np.ndarray:
@@ -90,8 +103,7 @@ def _offsets_m(points: np.ndarray, flat: np.ndarray) -> np.ndarray:
     return (points - np.median(flat, axis=0)) @ np.linalg.eigh(np.cov(flat.T))[1][:, 0]
 
 
-def _largest_cluster(points: np.ndarray, gap_m: float) -> np.ndarray:
+def _clusters(points: np.ndarray, gap_m: float) -> np.ndarray:
     cells, homes = np.unique(np.floor(points / gap_m), axis=0, return_inverse=True)
     pairs = cKDTree(cells).query_pairs(1, p=np.inf, output_type="ndarray")
-    clusters = components(pairs, len(cells))[homes.ravel()]
-    return clusters == commonest(clusters)
+    return components(pairs, len(cells))[homes.ravel()]

@@ -78,6 +78,11 @@ class Identities:
         parted = sum(weight for same, weight in views if not same)
         return len(joined) >= _MIN_JOINED_VIEWS and sum(joined) > parted
 
+    def stands_apart(self, object_id: int) -> bool:
+        """It had a mask of its own in at least half of the views that showed it."""
+        notes = self._history.get(self.current(object_id), {}).values()
+        return 2 * sum(note.own for note in notes) >= len(notes)
+
     def may_be_duplicates(self, first: int, second: int) -> bool:
         """Two admitted ids that no view ever showed side by side."""
         admitted = all(self.current(i) in self._history for i in (first, second))

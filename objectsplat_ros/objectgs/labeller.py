@@ -10,32 +10,32 @@ from objectsplat_ros.core.frames import WHOLE_VIEW, MaskRequest, Masks, Window
 from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.core.snapshot import IdChange
 from objectsplat_ros.core.tiles import Tile
-from objectsplat_ros.core.transfer import download, indices, upload
+from objectsplat_ros.core.transfer import download, upload
 from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.map.region import Region
-from objectsplat_ros.objectgs import attention, room_masks, structure, traits, voting
+from objectsplat_ros.objectgs import attention, room_masks, structure, voting
 from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
-from objectsplat_ros.objectgs.association import MIN_ANCHORS, coverage
+from objectsplat_ros.objectgs.association import MIN_ANCHORS, agreement, coverage
 from objectsplat_ros.objectgs.catalog import Catalog
 from objectsplat_ros.objectgs.listing import Listing
-from objectsplat_ros.objectgs.naming import Namer
+from objectsplat_ros.objectgs.naming import UNKNOWN, Namer
 from objectsplat_ros.objectgs.settling import Settling
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
-from objectsplat_ros.objectgs.things import CLEAR
+from objectsplat_ros.objectgs.things import CLEAR, SURE
 from objectsplat_ros.objectgs.tracker import IdTracker
 from objectsplat_ros.objectgs.visibility import Visible, anchors_in_view, resize_ids
 from objectsplat_ros.objectgs.vocabulary import Vocabulary
 from objectsplat_ros.settings.objects import ObjectSettings
 from objectsplat_ros.splat.anchors import Anchors
 from objectsplat_ros.splat.ids import render_ids
-from objectsplat_ros.splat.refine import is_sound, refine
+from objectsplat_ros.splat.sharpen import sharpen
 
 _MAX_REQUESTS = 64
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
 _BOX_SLACK_VOXELS = 3
 _TRUST = 0.7, 1.7  # in the votes of a mask from a point, and of one from a very clear box
+_GOOD_NAME_SCORE = 0.75
 _MIN_LATE_QUALITY = 0.15
-_SHARPENING_STEPS = 2
 
 
 class Labeller:
@@ -44,10 +44,10 @@ class Labeller:
         self._catalog, self._appearances = Catalog(store), Appearances()
         self._tracker = IdTracker(store, self._catalog, self._appearances, settings.voting)
         self._identities = self._tracker.identities
-        self._slack_m = _BOX_SLACK_VOXELS * store.voxel_m
+        slack_m = _BOX_SLACK_VOXELS * store.voxel_m
         vocabulary = Vocabulary(settings)
         vocabulary.load()
-        self.namer = Namer(vocabulary, self._appearances, self._catalog.length_m, self._slack_m)
+        self.namer = Namer(vocabulary, self._appearances, self._catalog.length_m, slack_m)
         self.listing = Listing(self._catalog, self._appearances, self.namer)
         self._requested: dict[int, Window] = {}  # by keyframe number
         self._settling = Settling(
@@ -68,10 +68,11 @@ class Labeller:
             del self._requested[next(iter(self._requested))]
         anchors = visible.in_view
         anchors.label = anchors.label * voting.is_firm(anchors)
-        camera = keyframe.camera.with_area(128 * 128)
-        known_ids = render_ids(anchors, camera, keyframe.world_from_camera)
+        known_ids = _small_ids(anchors, keyframe)
         gains = {i: self._appearances.gain(i, q) for i, q in self._nameable(known_ids).items()}
-        wanted = sorted((i for i in gains if gains[i] > 0), key=lambda i: -gains[i])
+        # The detector describes an object too, so one crop of a well-named one is enough.
+        wanted = [i for i, gain in gains.items() if gain > 1 or (gain and self._is_in_doubt(i))]
+        wanted.sort(key=lambda i: (not self._is_in_doubt(i), -gains[i]))
         return MaskRequest(keyframe.stamp_ns, color, known_ids, tuple(wanted), window)
 
     def add_masks(self, keyframe: Keyframe, masks: Masks) -> np.ndarray:
@@ -96,14 +97,17 @@ class Labeller:
         if masks.detections:
             weights *= np.interp(scores, (0, 2 * CLEAR), _TRUST)[regions]
         first_new = self._identities.next_id
-        owners = self._tracker.vote(keyframe.number, visible, regions, weights, count)
+        owners = self._tracker.vote(keyframe.number, visible, regions, weights, scores >= SURE)
         ids = owners[room_masks.redraw(image, visible, sampled, regions)]
         self._note_roles(visible, self._fill_gaps(visible, planes))
         if masks.detections:
             self._appearances.provisional.update(owners[owners >= first_new].tolist())
         owners *= self._identities.is_admitted(owners)
+        fits = np.ones(count)
+        if masks.detections:
+            fits = agreement(image, owners, _small_ids(visible.anchors, keyframe))
         scores *= coverage(regions, owners, download(visible.anchors.label))
-        self._appearances.add_masks(masks, numbers, image, owners, scores)
+        self._appearances.add_masks(masks, numbers, image, owners, scores, fits)
         if from_sam:
             self._settling.note(owners.tolist(), keyframe.number)
         if self._settings.id_weight > 0:
@@ -147,7 +151,7 @@ class Labeller:
                     ):
                         best[object_id] = quality, crop(color, ids == object_id)
         self._settling.finish()
-        if best:
+        if best := {i: view for i, view in best.items() if self._lacks_name(i)}:
             tower = ImageTower(self._settings.name_model, self._device)
             for object_id, (quality, picture) in best.items():
                 self._appearances.add_view(object_id, quality, tower.embed([picture])[0])
@@ -192,14 +196,13 @@ class Labeller:
         self, masks: Masks, numbers: np.ndarray, regions: np.ndarray, visible: Visible, count: int
     ) -> np.ndarray:
         """The detector's, less where a mask covers more than a thing of its name could."""
-        scores, names = np.zeros(count), [""] * count
-        if not masks.detections:
-            return scores
-        for mask, number in enumerate(numbers.tolist()):
-            if found := masks.detections.get(number):
-                scores[mask], names[mask] = found.score, found.name
-        lengths_m = room_masks.lengths_m(regions, visible, count)
-        return scores * traits.may_be_as_long(names, lengths_m, self._slack_m)
+        scores = np.zeros(count)
+        if masks.detections:
+            lengths_m = room_masks.lengths_m(regions, visible, count)
+            for mask, number in enumerate(numbers.tolist()):
+                if found := masks.detections.get(number):
+                    scores[mask] = self.namer.plausible_score(found, lengths_m[mask])
+        return scores
 
     def _fill_gaps(self, visible: Visible, planes: list[structure.Plane]) -> dict[int, str]:
         """Guess labels for unlabelled anchors. Returns the role of each id that is a plane."""
@@ -233,16 +236,19 @@ class Labeller:
         visible.write()
 
     def _sharpen(self, keyframe: Keyframe) -> None:
-        """ObjectGS's classification loss moves and fades surfels that cross an outline."""
+        """ObjectGS's classification loss moves and shrinks surfels that cross an outline."""
         tiles, rows, anchors = anchors_in_view(self._store, keyframe)
-        anchors, _ = refine(anchors, [keyframe], _SHARPENING_STEPS, self._settings.id_weight)
-        sound = indices(is_sound(anchors))
-        self._store.write(tiles, rows[sound], anchors[sound])
+        anchors = sharpen(anchors, keyframe, self._settings.id_weight)
+        self._store.write(tiles, rows, anchors)
+
+    def _is_in_doubt(self, object_id: int) -> bool:
+        return self.namer.describe(object_id)[2] < _GOOD_NAME_SCORE
 
     def _lacks_name(self, object_id: int) -> bool:
         if not self._settings.naming or object_id not in self._catalog.sizes():
             return False
-        return not self._appearances.is_described(object_id)
+        unseen = not self._appearances.has_view(object_id)
+        return unseen and self.namer.describe(object_id)[1] == UNKNOWN
 
     def _nameable(self, ids: np.ndarray) -> dict[int, float]:
         known = self._appearances
@@ -251,6 +257,10 @@ class Labeller:
             for i, q in view_qualities(ids).items()
             if known.is_listed(i) and not known.role(i)[0]
         }
+
+
+def _small_ids(anchors: Anchors, keyframe: Keyframe) -> np.ndarray:
+    return render_ids(anchors, keyframe.camera.with_area(128 * 128), keyframe.world_from_camera)
 
 
 def _compact(numbers: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.special import expit, logit, logsumexp
 
+from objectsplat_ros.core.frames import Detection
 from objectsplat_ros.objectgs import owl, traits
 from objectsplat_ros.objectgs.appearance import Appearances, DetectionSums
 from objectsplat_ros.objectgs.structure import ROLES
@@ -14,15 +15,16 @@ from objectsplat_ros.objectgs.vocabulary import Text, Vocabulary
 
 UNKNOWN = "unknown"
 
-_MIN_SCORE = 0.4
 _SCALE = 117.0  # SigLIP's learned logit scale
-_CROP_WEIGHT = 0.3  # a crop shows less than the detector saw, and in fewer views
+_CROP_WEIGHT = 0.3  # a crop shows less than the detector saw; less still beside many detections
 _SHARPNESS = 2.0  # the detector's odds are a mean over views, and so surer than one view's
 _SYNONYM_LEAD = 1.0  # log odds by which a near synonym may fit better than a text
 _DOUBT = 3 * SURE  # log odds against every name, over the sum of an object's detection scores
+_MIN_LEAD = 0.25  # over "none of them": a wrong name misleads more than no name
 _MIN_FLUSH_SCORE = 1.5 * SURE  # the mean score at which a piece of wall is a door or a picture
 _NOT_FLUSH = -2.0  # log odds against a name that could not lie in a wall
 _MIN_SIMILARITY = 0.075  # about what a shapeless crop reaches with its best name
+_MIN_CROP_SCORE = 0.4
 _NEAR_SYNONYMS = 3  # names that may fit a crop better than a text without counting against it
 
 
@@ -51,7 +53,7 @@ class Namer:
             score *= name != UNKNOWN and _words(name)[-len(words) :] == words
             if kind == "object" and query.words not in ROLES and (judge := self._judge(object_id)):
                 score = max(score, judge.score(query))
-            if score >= _MIN_SCORE:
+            if score:
                 found.append((object_id, float(score)))
         return sorted(found, key=lambda pair: (-pair[1], pair[0]))
 
@@ -70,12 +72,21 @@ class Namer:
             return "structure", role, share
         return "object", name, score
 
+    def plausible_score(self, found: Detection, length_m: float) -> float:
+        """One view's score, counting only the things that can be as long as its mask."""
+        vocabulary = self._vocabulary
+        if not found.score or len(found.descriptor) != vocabulary.boxes.table.shape[1] + 1:
+            return found.score
+        at_most_m = vocabulary.lengths_m * (0, 1)  # a view may show only a part
+        odds = owl.logits(found.descriptor, vocabulary.boxes.table)
+        odds += traits.log_fit(at_most_m, max(length_m, 1e-3), self._slack_m)
+        return min(found.score, float(expit(odds[vocabulary.are_things].max())))
+
     def _best_name(self, object_id: int) -> tuple[str, float]:
         if judge := self._judge(object_id):
             offered = self._vocabulary.offered
             name = self._vocabulary.names[offered][int(judge.evidence[offered].argmax())]
-            score = judge.score(Text(self._vocabulary, name))
-            if score >= _MIN_SCORE and name not in ROLES:
+            if name not in ROLES and (score := judge.score(Text(self._vocabulary, name))):
                 return name, score
         return UNKNOWN, 0.0
 
@@ -100,7 +111,8 @@ class Namer:
 class _Detected:
     """The detector's odds over all views, with SigLIP's opinion and the object's size.
 
-    A text's score is its share among the built-in names and "none of them".
+    A text's score is its share among the built-in names and "none of them". It is 0 unless the
+    text is the best of them, and has a third of all.
     """
 
     def __init__(
@@ -114,20 +126,22 @@ class _Detected:
         self._descriptor = seen.descriptor / seen.weight
         self.evidence = owl.logits(self._descriptor, vocabulary.boxes.table) + fits
         self._nothing = logit(FAINT) + _DOUBT / max(seen.score, SURE)
+        self._crop_scale = _CROP_WEIGHT * _SCALE / max(seen.score, 1)
         if embedding is not None:
-            opinions = _CROP_WEIGHT * _SCALE * vocabulary.crops.table @ embedding
+            opinions = self._crop_scale * vocabulary.crops.table @ embedding
             self.evidence += opinions
             self._nothing += _bar(opinions[vocabulary.common])
 
     def score(self, text: Text) -> float:
         own = owl.logits(self._descriptor, text.for_boxes[None])[0]
         if self._embedding is not None:
-            own += _CROP_WEIGHT * _SCALE * text.for_crops @ self._embedding
+            own += self._crop_scale * text.for_crops @ self._embedding
         if text.nearest is not None:
             own += self._fits[text.nearest]
         rivals = (self.evidence - _SYNONYM_LEAD * text.synonyms)[self._vocabulary.common]
         rivals = np.append(rivals[text.others], self._nothing)
-        return float(expit(_SHARPNESS * own - logsumexp(_SHARPNESS * rivals)))
+        share = float(expit(_SHARPNESS * own - logsumexp(_SHARPNESS * rivals)))
+        return share * bool(own > max(rivals.max(), self._nothing + _MIN_LEAD) and share > 1 / 3)
 
 
 class _Cropped:
@@ -140,7 +154,8 @@ class _Cropped:
     def score(self, text: Text) -> float:
         """How far the text stands out among common names, less where the views were poor."""
         bar = max(_bar(self.evidence[self._common]), _MIN_SIMILARITY)
-        return float(self._trust * expit(_SCALE * (text.for_crops @ self._embedding - bar)))
+        score = float(self._trust * expit(_SCALE * (text.for_crops @ self._embedding - bar)))
+        return score * (score >= _MIN_CROP_SCORE)
 
 
 def _bar(opinions: np.ndarray) -> float:

@@ -51,11 +51,12 @@ def _without_spill(masks: np.ndarray, planes: list[Plane]) -> np.ndarray:
 
 
 def lengths_m(masks: np.ndarray, visible: Visible, count: int) -> np.ndarray:
-    """The longest side of what each mask covers, were that evenly spread."""
-    points, sizes = visible.shapes.positions, np.maximum(np.bincount(masks, minlength=count), 1)
+    """The longest side of what each mask covers, whatever it spills onto."""
     lengths = np.zeros(count)
-    for mask in np.flatnonzero(sizes > 2):
-        lengths[mask] = (12 * np.linalg.eigvalsh(np.cov(points[masks == mask].T))[-1]) ** 0.5
+    for mask in np.flatnonzero(np.bincount(masks) > 2):
+        points = visible.shapes.positions[masks == mask]
+        along = points @ np.linalg.eigh(np.cov(points.T))[1][:, -1]
+        lengths[mask] = np.ptp(np.quantile(along, (0.1, 0.9))) / 0.8
     return lengths
 
 

@@ -51,13 +51,9 @@ class Segmenter:
         scores, names = expit(odds.max(axis=1)), self._names[odds.argmax(axis=1)]
         things = outline(sam, features, boxes, scores, names, budget - budget // 3)
         numbers = segment_rest(sam, features, things.logits, color, known_ids, budget // 3)
-        detected = [
-            Detection(float(scores[box]), str(names[box]), descriptors[box]) for box in things.boxes
-        ]
+        detected = [Detection(float(scores[box]), descriptors[box]) for box in things.boxes]
         nearest = nearest_boxes(numbers, boxes)[len(detected) :]
-        detections = dict(
-            enumerate(detected + [Detection(0, "", descriptors[b]) for b in nearest], 1)
-        )
+        detections = dict(enumerate(detected + [Detection(0, descriptors[b]) for b in nearest], 1))
         return numbers, {n: detections[n] for n in np.unique(numbers[numbers > 0]).tolist()}
 
 

@@ -16,7 +16,7 @@ from objectsplat_ros.objectgs.visibility import Shapes, Visible
 ROLES = ("wall", "floor", "ceiling")
 MIN_AREA_M2 = 0.3
 _MIN_LEVEL_AREA_M2 = 0.6
-_MIN_WALL_HEIGHT_M = 0.8
+MIN_WALL_HEIGHT_M = 0.8
 _THICKNESS_M = 0.05  # on either side
 _MIN_COSINE = 0.8
 
@@ -83,7 +83,7 @@ def _aligned_planes(
 def _is_wall(points: np.ndarray, normal: np.ndarray, depth_m: np.ndarray, view: Keyframe) -> bool:
     """One can see over furniture, but not over a wall."""
     low_m, high_m = np.quantile(points[:, 2], (0.02, 0.98))
-    if high_m - low_m < _MIN_WALL_HEIGHT_M:
+    if high_m - low_m < MIN_WALL_HEIGHT_M:
         return False
     above = points[points[:, 2] >= high_m] + (0, 0, 0.2) - 0.15 * normal
     above = above @ view.world_from_camera[:3, :3]

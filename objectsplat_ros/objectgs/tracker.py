@@ -18,6 +18,7 @@ _AMPLE_ANCHORS = 400  # a view of this many, or of half an object, tells what it
 _MIN_COVER = 0.5
 _TILES_AT_ONCE = 128
 _SPLIT_SHARE = 0.6  # of the votes that the standing label has
+_DWARFING = 8  # times the anchors; a thing's own parts are mostly larger than that
 _DUPLICATE_IOU = 0.4
 _REMNANT_SHARE = 0.25  # of its former size; with less, an object has gone
 
@@ -34,10 +35,18 @@ class IdTracker:
         self._algorithm = algorithm
 
     def vote(
-        self, keyframe: int, visible: Visible, masks: np.ndarray, weights: np.ndarray, count: int
+        self,
+        keyframe: int,
+        visible: Visible,
+        masks: np.ndarray,
+        weights: np.ndarray,
+        is_sure: np.ndarray,
     ) -> np.ndarray:
-        """`masks` has each anchor's mask, below `count`. Returns the id of each mask."""
-        seen = visible.anchors
+        """`masks` has each anchor's mask. Returns the id of each mask.
+
+        `is_sure` says which masks the detector found to be things.
+        """
+        seen, count = visible.anchors, len(is_sure)
         before, vote_ids = self._firm_labels(seen)
         sizes = np.bincount(masks, minlength=count)
         labels = Overlap.of(masks, before, count)
@@ -58,13 +67,14 @@ class IdTracker:
         winning = download(voting.weight_for(seen, ids) > _SPLIT_SHARE * standing)
         for mask in np.flatnonzero((owners > 0) & ~self.identities.is_admitted(owners)).tolist():
             inside, rival = masks == mask, int(owners[mask])
-            if self._admit(seen, inside, rival, before, winning & recognised[mask]):
+            stands_out = is_sure[mask] and self._dwarfs(commonest(before[inside]), sizes[mask])
+            if self._admit(seen, inside, rival, before, (winning | stands_out) & recognised[mask]):
                 self.identities.note(rival, keyframe, Note(mask, quality[mask], True))
         self._elect(visible)
 
         self._merge_outvoted(before, download(seen.label))
         for pair in joined.items():
-            if self.identities.are_one(*pair):
+            if self.identities.are_one(*pair) and not self._rests_on(*pair):
                 self.unite(*pair)
         owners, totals = self.identities.resolve(owners), self._catalog.sizes()
         self.former_sizes |= {i: totals[i] for i in owners.tolist() if i in totals}
@@ -120,19 +130,33 @@ class IdTracker:
         else:
             self._relabel(fragment, 0)
 
-    def release(self, object_id: int, cells: np.ndarray) -> None:
-        """Take the id off its anchors in these cells."""
+    def release(self, object_id: int, cells: np.ndarray, split: bool = False) -> int:
+        """Take the id off its anchors in these cells. Returns their new id, if `split`."""
+        heir = self.identities.issue() if split else 0
+        if heir:
+            self.identities.admit(heir, split_from=object_id)
         tiles = as_tiles(np.unique(cells // TILE, axis=0))
         anchors = self._store.gather(tiles)
         among = torch.isin(cell_keys(anchors.cell), cell_keys(upload(cells, anchors.device)))
-        voting.transfer(anchors, object_id, 0, among)
+        voting.transfer(anchors, object_id, heir, among)
         self._store.write(tiles, torch.arange(len(anchors), device=anchors.device), anchors)
+        self.former_sizes.pop(object_id, None)
+        return heir
 
     def follow_merges(self, anchors: Anchors) -> None:
         """A merge rewrites only the tiles where its source is a label, and no copy."""
         for object_id in torch.cat([anchors.label, anchors.vote_ids.flatten()]).unique().tolist():
             if (current := self.identities.current(object_id)) != object_id:
                 voting.transfer(anchors, object_id, current)
+
+    def _dwarfs(self, object_id: int, anchors: int) -> bool:
+        return self._catalog.sizes().get(object_id, 0) > _DWARFING * anchors
+
+    def _rests_on(self, small: int, large: int) -> bool:
+        """A table's mask covers the cup whenever the detector misses that, which proves nothing."""
+        size = self._catalog.sizes().get(small, 0)
+        is_thing = self._appearances.is_detected(small) and self.identities.stands_apart(small)
+        return is_thing and self._dwarfs(large, size)
 
     def _firm_labels(self, anchors: Anchors) -> tuple[np.ndarray, np.ndarray]:
         """On the host, with the ids that have votes [N, slots]."""

@@ -51,12 +51,7 @@ def length_spans(names: list[str]) -> np.ndarray:
     return np.array([_LENGTH_OF.get(name.lower(), (1e-3, 1e3)) for name in names])
 
 
-def may_be_as_long(names: list[str], lengths_m: np.ndarray, slack_m: float) -> np.ndarray:
-    """From 0 to 1, for a part of each that one view shows."""
-    return np.exp(log_fit(length_spans(names) * (0, 1), lengths_m + 1e-3, slack_m))
-
-
-def log_fit(spans_m: np.ndarray, length_m: float | np.ndarray, slack_m: float) -> np.ndarray:
+def log_fit(spans_m: np.ndarray, length_m: float, slack_m: float) -> np.ndarray:
     """0 for the names that allow a length, and ever less the more absurd it is for them.
 
     A measured length may be too great by `slack_m`.

@@ -46,6 +46,8 @@ class Visible:
         if keyframe.from_sensor or algorithm == "correspondence":
             depth_m = keyframe.depth_m
             measured_m = voxel_m + keyframe.sigma_m.take(pixels).clamp_(max=voxel_m)
+            if algorithm == "correspondence":  # the measured point fell in the anchor's own cell
+                measured_m = torch.full_like(z, voxel_m / 2)
             tolerance_m = torch.where(depth_m.take(pixels) > 0, measured_m, tolerance_m)
         if algorithm != "correspondence" and not (keyframe.from_sensor and bool(depth_m.all())):
             rendered_m = solid_depth(render_anchors(self.in_view, camera, pose))

@@ -130,6 +130,7 @@ class Vocabulary:
         self.crops = TextSpace(TextTower, settings.name_model, lists)
         self.boxes = TextSpace(DetectorText, settings.box_model, lists)
         self.lengths_m = traits.length_spans(self.names)
+        self.are_things = ~np.isin(self.names, traits.BACKDROPS)
         self.in_use = settings.enabled and settings.naming
 
     def load(self) -> None:

@@ -15,9 +15,8 @@ class ObjectSettings:
     )
     id_weight: float = setting(
         0.1,
-        "Weight of the classification loss on rendered ids; 0 turns it off.",
+        "Weight of the loss on rendered ids, which sharpens outlines; 0 turns it off.",
         limits=(0.0, 10.0),
-        realtime=0.0,
     )
     views: float = setting(
         6.0,

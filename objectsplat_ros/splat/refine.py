@@ -9,7 +9,6 @@ from objectsplat_ros.core.keyframe import Keyframe, resampled
 from objectsplat_ros.core.transfer import indices
 from objectsplat_ros.splat import losses
 from objectsplat_ros.splat.anchors import Anchors
-from objectsplat_ros.splat.ids import id_channels
 from objectsplat_ros.splat.rasterizer import render
 from objectsplat_ros.splat.surfels import Surfels
 from objectsplat_ros.splat.views import View
@@ -28,11 +27,11 @@ MIN_SCALE, MAX_SCALE = 0.05, 1.5  # voxels
 
 
 def refine(
-    anchors: Anchors, views: list[Keyframe], iterations: int, id_weight: float = 0.0
+    anchors: Anchors, views: list[Keyframe], iterations: int
 ) -> tuple[Anchors, dict[int, float]]:
     """A refined copy, and the exposure (`log_gain`) of each view that was used, by its number.
 
-    Views take turns, one an iteration. With `id_weight`, views that have ids add ObjectGS's loss.
+    Views take turns, one an iteration.
     """
     views = views[:iterations]
     if not views:
@@ -41,7 +40,7 @@ def refine(
     if not len(rows := indices(torch.stack(seen).any(0))):
         return anchors, {}
     anchors, part = anchors.copy(), anchors[rows]
-    changes, log_gains = _optimise(part, views, iterations, id_weight)
+    changes, log_gains = _optimise(part, views, iterations)
     anchors[rows] = changed(part, changes)
     return anchors, log_gains
 
@@ -50,7 +49,7 @@ def changed(anchors: Anchors, changes: torch.Tensor) -> Anchors:
     """A copy after `changes` [N, PARAMETERS], which add to its refinement."""
     anchors, voxel_m = anchors.copy(), anchors.voxel_m
     own = anchors.offset * voxel_m, anchors.rotation, anchors.scale_m, anchors.opacity
-    surfels = _changed(Surfels(*own, anchors.color), changes.T, voxel_m)
+    surfels = changed_surfels(Surfels(*own, anchors.color), changes.T, voxel_m)
     anchors.offset, anchors.rotation = surfels.means / voxel_m, normalize(surfels.quats)
     anchors.scale_m, anchors.opacity = surfels.scales, surfels.opacities
     anchors.color, anchors.refinement = surfels.colors, anchors.refinement + changes
@@ -65,13 +64,12 @@ def is_sound(anchors: Anchors) -> torch.Tensor:
 
 
 def _optimise(
-    anchors: Anchors, keyframes: list[Keyframe], iterations: int, id_weight: float
+    anchors: Anchors, keyframes: list[Keyframe], iterations: int
 ) -> tuple[torch.Tensor, dict[int, float]]:
     origin, voxel_m = keyframes[0].world_from_camera[:3, 3], anchors.voxel_m
     start, earlier = anchors.surfels(origin), anchors.refinement.T.contiguous()
-    pixels, keyframes = keyframes[0].usable.numel(), [_coarse(each) for each in keyframes]
+    pixels, keyframes = keyframes[0].usable.numel(), [coarse(each) for each in keyframes]
     views = [View.of(keyframe, origin) for keyframe in keyframes]
-    id_tasks = [_id_task(anchors, keyframe, id_weight) for keyframe in keyframes]
     changes = torch.zeros_like(earlier, requires_grad=True)
     reach = REACH * max(1, iterations / SHORT_RUN) ** 0.5
     mean, square = torch.zeros_like(changes), torch.zeros_like(changes)
@@ -80,10 +78,9 @@ def _optimise(
     for iteration in range(iterations):
         turn = iteration % len(views)
         view = views[turn]
-        extra, target = id_tasks[turn]
         with torch.enable_grad():
-            surfels = _changed(start, changes, voxel_m)
-            rendering = render(surfels, view.camera, view.camera_from_world, extra)
+            surfels = changed_surfels(start, changes, voxel_m)
+            rendering = render(surfels, view.camera, view.camera_from_world)
             first_alpha = first_alphas.setdefault(turn, rendering.alpha.detach().clone())
             mask = losses.comparable(rendering, view, 2 * voxel_m)
             log_gains[turn] = losses.fit_log_gain(rendering, view, mask)
@@ -94,8 +91,6 @@ def _optimise(
                 + DISTORTION_WEIGHT * losses.distortion(rendering, mask)
                 + HOLE_WEIGHT * losses.holes(rendering, view, first_alpha, voxel_m)
             )
-            if target is not None:
-                loss = loss + id_weight * losses.classification(rendering, target, mask)
             (gradient,) = torch.autograd.grad(loss * pixels, changes)
         # Adam, with the plain mean of squares: a surfel may show in only one view of the round.
         mean.lerp_(gradient, 0.2)
@@ -108,7 +103,7 @@ def _optimise(
     return changes.detach().T, dict(zip(numbers, gains, strict=True))
 
 
-def _coarse(keyframe: Keyframe) -> Keyframe:
+def coarse(keyframe: Keyframe) -> Keyframe:
     """Stereo matches depth at half the resolution. A depth camera's detail is kept."""
     camera = keyframe.camera
     if keyframe.from_sensor or camera.fx < HALVED_FROM_FX:
@@ -117,7 +112,7 @@ def _coarse(keyframe: Keyframe) -> Keyframe:
     return half if keyframe.ids is None else replace(half, ids=keyframe.ids[1::2, 1::2])
 
 
-def _changed(start: Surfels, changes: torch.Tensor, voxel_m: float) -> Surfels:
+def changed_surfels(start: Surfels, changes: torch.Tensor, voxel_m: float) -> Surfels:
     """The surfels after `changes` [PARAMETERS, N], which are in units of RATES."""
     shift, turn, growth, logit, tint = (part.T for part in changes.split([3, 4, 2, 1, 3]))
     return Surfels(
@@ -127,12 +122,3 @@ def _changed(start: Surfels, changes: torch.Tensor, voxel_m: float) -> Surfels:
         opacities=(start.opacities.logit(1e-3) + RATES["opacity"] * logit.squeeze(1)).sigmoid(),
         colors=(start.colors + RATES["color"] * tint).clamp(0, 1),
     )
-
-
-def _id_task(
-    anchors: Anchors, keyframe: Keyframe, id_weight: float
-) -> tuple[torch.Tensor | None, torch.Tensor | None]:
-    """The one-hot channels to render and each pixel's channel, if the keyframe has any id."""
-    if id_weight > 0 and keyframe.ids is not None and keyframe.ids.any():
-        return id_channels(anchors.label, keyframe.ids)
-    return None, None

@@ -35,7 +35,7 @@ def test_what_surfels_learned_survives_a_save_and_a_revisit(teacher, tmp_path):
     settings = mapping.settings(splat__refine_iterations=8 * by_adam, objects__id_weight=0.1)
     mapper = feed(Mapper(settings), some, None if by_adam else SCENE)
     learned = anchors_of(mapper)
-    assert learned.refinement.abs().mean() > 0.1
+    assert (learned.refinement.abs().amax(1) > 1).float().mean() > 0.05
     mapper.save(tmp_path / "map.osplat")
     loaded = Mapper.load(tmp_path / "map.osplat", settings)
     assert torch.equal(anchors_of(loaded).refinement, learned.refinement)

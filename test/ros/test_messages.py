@@ -184,7 +184,7 @@ def test_the_segmenter_gets_and_gives_exact_ids(rng, embedded):
     assert np.abs(request.color - color.astype(int)).max() <= 2
     vectors = {number + 1: rng.random(8, np.float32) for number in range(embedded)}
     response = Segment.Response()
-    found = {n + 2: Detection(n / 4, "mug" * (n - 1), vector) for n, vector in vectors.items()}
+    found = {n + 2: Detection(n / 4, vector) for n, vector in vectors.items()}
     wire.fill_response(response, Masks(1, (ids // 2).astype(np.int32), {}, vectors, found))
     masks = wire.read_response(1, sent(response))
     assert np.array_equal(masks.numbers, ids // 2)

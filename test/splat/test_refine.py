@@ -7,10 +7,12 @@ from support import parts, scenes
 from support.parts import VOXEL_M
 
 from objectsplat_ros.map.records import normals_of
+from objectsplat_ros.settings.objects import ObjectSettings
 from objectsplat_ros.splat.anchors import render_anchors
 from objectsplat_ros.splat.ids import render_ids
 from objectsplat_ros.splat.planes import rotation_matrices
 from objectsplat_ros.splat.refine import REACH, is_sound, refine
+from objectsplat_ros.splat.sharpen import sharpen
 
 WALL_X = 2.01
 SCENE = scenes.Scene(boxes=())
@@ -127,12 +129,16 @@ def test_the_id_loss_moves_a_boundary_to_the_masks():
     ids = render_ids(truth, scenes.CAMERA, POSE)
     ids[:5] = 99  # on no anchor
 
-    def wrong(id_weight):
-        refined, _ = refine(anchors, [replace(views()[0], ids=ids)], 20, id_weight)
-        found = render_ids(refined, scenes.CAMERA, POSE)
+    def wrong(surfels):
+        found = render_ids(surfels, scenes.CAMERA, POSE)
         return ((found != ids) & (found > 0) & (ids > 0)).sum()
 
-    assert wrong(1.0) < 0.5 * wrong(0.0)
+    sharpened = anchors
+    for _ in range(3):
+        sharpened = sharpen(sharpened, replace(views()[0], ids=ids), ObjectSettings().id_weight)
+    assert wrong(sharpened) < 0.5 * wrong(anchors)
+    lifted = ((sharpened.offset - anchors.offset) * anchors.normals()).sum(1)
+    assert lifted.abs().max() < 1e-3 and torch.equal(sharpened.opacity, anchors.opacity)
 
 
 def test_hundreds_of_ids_render():

@@ -38,16 +38,13 @@ def fill_response(response: Segment.Response, masks: Masks) -> None:
     fill(response.detected_numbers, list(masks.detections))
     fill(response.scores, [each.score for each in found])
     fill(response.descriptors, [each.descriptor for each in found])
-    response.names = [each.name for each in found]
 
 
 def read_response(stamp_ns: int, response: Segment.Response) -> Masks:
     numbers = _decode(response.numbers, channels=4).view("<i4")[..., 0]
     embedded, detected = response.embedded_numbers, response.detected_numbers
     embeddings = dict(zip(embedded, _rows(response.embeddings, len(embedded)), strict=False))
-    found = map(
-        Detection, response.scores, response.names, _rows(response.descriptors, len(detected))
-    )
+    found = map(Detection, response.scores, _rows(response.descriptors, len(detected)))
     detections = dict(zip(detected, found, strict=False))
     return Masks(stamp_ns, numbers, embeddings=embeddings, detections=detections)
 
