@@ -22,7 +22,7 @@ class Identities:
     """An id that is issued but not admitted is a rival: it collects votes and labels nothing."""
 
     def __init__(self) -> None:
-        self.next_id = 1
+        self._next = 1
         self._merged_into: dict[int, int] = {}
         self._parents: dict[int, int] = {}
         self._history: dict[int, dict[int, Note]] = {}  # by admitted id, then by keyframe number
@@ -30,8 +30,8 @@ class Identities:
         self.pinned: set[int] = set()  # edited by the user, so never merged
 
     def issue(self) -> int:
-        self.next_id += 1
-        return self.next_id - 1
+        self._next += 1
+        return self._next - 1
 
     def admit(self, object_id: int, split_from: int = 0) -> None:
         self._history.setdefault(object_id, {})
@@ -94,7 +94,7 @@ class Identities:
 
     @property
     def any_issued(self) -> bool:
-        return self.next_id > 1
+        return self._next > 1
 
     def state(self) -> dict[str, np.ndarray]:
         notes = [
@@ -103,7 +103,7 @@ class Identities:
             for keyframe, note in history.items()
         ]
         return {
-            "next_id": np.array([self.next_id], np.int64),
+            "next_id": np.array([self._next], np.int64),
             "merges": np.array(list(self._merged_into.items()), np.int64).reshape(-1, 2),
             "parents": np.array(list(self._parents.items()), np.int64).reshape(-1, 2),
             "admitted": np.array(list(self._history), np.int64),
@@ -112,7 +112,7 @@ class Identities:
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.next_id = int(state["next_id"][0])
+        self._next = int(state["next_id"][0])
         self._merged_into = dict(state["merges"].tolist())
         self._parents = dict(state["parents"].tolist())
         self._history = {object_id: {} for object_id in state["admitted"].tolist()}

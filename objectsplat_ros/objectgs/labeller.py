@@ -96,16 +96,16 @@ class Labeller:
 
         if masks.detections:
             weights *= np.interp(scores, (0, 2 * CLEAR), _TRUST)[regions]
-        first_new = self._identities.next_id
         owners = self._tracker.vote(keyframe.number, visible, regions, weights, scores >= SURE)
         ids = owners[room_masks.redraw(image, visible, sampled, regions)]
-        self._note_roles(visible, self._fill_gaps(visible, planes))
-        if masks.detections:
-            self._appearances.provisional.update(owners[owners >= first_new].tolist())
         owners *= self._identities.is_admitted(owners)
         fits = np.ones(count)
         if masks.detections:
+            # An id has its role noted from the first view in which it labels anything.
+            new = set(owners[owners > 0].tolist()) - self._appearances.roles.keys()
+            self._appearances.provisional |= new
             fits = agreement(image, owners, _small_ids(visible.anchors, keyframe))
+        self._note_roles(visible, self._fill_gaps(visible, planes))
         scores *= coverage(regions, owners, download(visible.anchors.label))
         self._appearances.add_masks(masks, numbers, image, owners, scores, fits)
         if from_sam:

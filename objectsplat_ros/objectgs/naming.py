@@ -51,7 +51,7 @@ class Namer:
         for object_id in ids:
             kind, name, score = self.describe(object_id)
             score *= name != UNKNOWN and _words(name)[-len(words) :] == words
-            if kind == "object" and query.words not in ROLES and (judge := self._judge(object_id)):
+            if kind == "object" and (judge := self._judge(object_id)):
                 score = max(score, judge.score(query))
             if score:
                 found.append((object_id, float(score)))
@@ -86,7 +86,7 @@ class Namer:
         if judge := self._judge(object_id):
             offered = self._vocabulary.offered
             name = self._vocabulary.names[offered][int(judge.evidence[offered].argmax())]
-            if name not in ROLES and (score := judge.score(Text(self._vocabulary, name))):
+            if score := judge.score(Text(self._vocabulary, name)):
                 return name, score
         return UNKNOWN, 0.0
 
@@ -133,6 +133,8 @@ class _Detected:
             self._nothing += _bar(opinions[vocabulary.common])
 
     def score(self, text: Text) -> float:
+        if text.words in ROLES:  # only geometry gives these
+            return 0.0
         own = owl.logits(self._descriptor, text.for_boxes[None])[0]
         if self._embedding is not None:
             own += self._crop_scale * text.for_crops @ self._embedding

@@ -140,7 +140,7 @@ class IdTracker:
         among = torch.isin(cell_keys(anchors.cell), cell_keys(upload(cells, anchors.device)))
         voting.transfer(anchors, object_id, heir, among)
         self._store.write(tiles, torch.arange(len(anchors), device=anchors.device), anchors)
-        self.former_sizes.pop(object_id, None)
+        self.former_sizes[object_id] = self._catalog.sizes().get(object_id, 0)
         return heir
 
     def follow_merges(self, anchors: Anchors) -> None:

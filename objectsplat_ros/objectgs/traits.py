@@ -38,7 +38,17 @@ _TOO_LONG, _TOO_SHORT = 0.25, 0.4  # spreads of the log ratio; a thing is often 
 # A box round one of these is mostly filled by what lies before or beyond it.
 BACKDROPS = ("wall", "floor", "ceiling", "door frame")
 # What they show is not in the room.
-DEPICTING = ("picture", "poster", "television", "computer monitor", "laptop", "mirror", "book")
+DEPICTING = (
+    "picture",
+    "poster",
+    "television",
+    "computer monitor",
+    "laptop",
+    "mirror",
+    "book",
+    "paper",
+    "sign",
+)
 # They can lie flush with a wall, so geometry alone takes them for one.
 FLUSH = (
     *("picture", "poster", "television", "mirror", "whiteboard", "radiator", "refrigerator"),

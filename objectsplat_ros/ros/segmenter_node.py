@@ -1,4 +1,4 @@
-"""The node that turns keyframes into instance masks and embeddings."""
+"""The node that turns keyframes into instance masks, detections and embeddings."""
 
 import os
 import time

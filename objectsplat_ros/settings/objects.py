@@ -22,7 +22,7 @@ class ObjectSettings:
         6.0,
         "Segmented views that each surface should get; more is slower and more accurate.",
         limits=(1.0, 20.0),
-        realtime=2.0,
+        realtime=4.0,
     )
     mask_px: int = setting(
         448, "Image size for SAM. 1024 is sharper and eight times the work.", limits=(256, 1024)
@@ -30,10 +30,8 @@ class ObjectSettings:
     prompts: int = setting(
         36, "Most prompts that the segmenter tries on one keyframe.", limits=(1, 256), realtime=24
     )
-    naming: bool = setting(True, "Embed objects with SigLIP, for names and text queries.")
-    crops: int = setting(
-        2, "Most objects that are embedded from one keyframe.", limits=(1, 64), realtime=1
-    )
+    naming: bool = setting(True, "Name objects and answer text queries; this loads SigLIP too.")
+    crops: int = setting(1, "Most objects that are embedded from one keyframe.", limits=(1, 64))
     vocabulary: str = setting(
         "", "Text file of object names, one on each line; empty for the built-in list."
     )

@@ -206,7 +206,7 @@ def test_an_object_that_is_taken_away_leaves_no_id_and_is_not_merged():
 
 
 def test_well_known_views_are_not_sent_to_the_segmenter():
-    mapper, asked = Mapper(settings()), []
+    mapper, asked = Mapper(settings(objects__views=2)), []
     for frame in frames([POSES[2]] * 7, DINING):
         if request := feed(mapper, [frame]).mask_request():
             mapper.add_masks(masks_of(frame, DINING))
