@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
+from objectsplat_ros.core.groups import components
 from objectsplat_ros.objectgs.association import commonest
-from objectsplat_ros.objectgs.groups import components
 from objectsplat_ros.objectgs.structure import MIN_AREA_M2, MIN_WALL_HEIGHT_M
 
 _MAX_FILL = 0.15  # surface area over length squared

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from objectsplat_ros.objectgs.groups import components
+from objectsplat_ros.core.groups import components
 from objectsplat_ros.objectgs.structure import MIN_AREA_M2, Plane
 from objectsplat_ros.objectgs.visibility import Visible
 

@@ -5,7 +5,7 @@ import numpy as np
 from numba import njit
 from scipy.spatial import cKDTree
 
-from objectsplat_ros.objectgs.groups import components, linked_groups
+from objectsplat_ros.core.groups import components, linked_groups
 
 _ANGLES = np.arange(16) * np.pi / 8
 _DIRECTIONS = np.vstack(

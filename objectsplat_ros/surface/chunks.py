@@ -11,6 +11,7 @@ from objectsplat_ros.core.transfer import download
 from objectsplat_ros.map.cell_index import CellIndex, TileIndex
 from objectsplat_ros.map.edits import Edits
 from objectsplat_ros.surface.meshing import surface_nets
+from objectsplat_ros.surface.scraps import without_scraps
 
 TILES_AT_ONCE = 16
 
@@ -43,6 +44,7 @@ def _meshes(edits: Edits, tiles: list[Tile], origin: np.ndarray, detail: int) ->
     vertices, triangles = download(found.vertices), download(found.triangles)
     labels, completed, places = download(marks)
     labels = labels.astype(np.uint32)
+    triangles = without_scraps(triangles, vertices[:, :3], places, labels, completed)
     if edits.removed:
         triangles = triangles[edits.shown(labels)[triangles].all(axis=1)]
 

@@ -6,11 +6,12 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 from support import parts
 
+from objectsplat_ros.core import groups
 from objectsplat_ros.core.tiles import tiles_around
 from objectsplat_ros.core.transfer import CPU
 from objectsplat_ros.evaluation.image_metrics import instance_ious, mean_ious, psnr
 from objectsplat_ros.map.cell_index import CellIndex, TileIndex
-from objectsplat_ros.objectgs import groups, shapes, voting
+from objectsplat_ros.objectgs import shapes, voting
 from objectsplat_ros.objectgs.colors import id_colors
 
 VOXEL_M = 0.04
