@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from objectsplat_ros import device as choosing
 from objectsplat_ros.core.kernels import Kernel, as_argument
-from objectsplat_ros.depth import sweep, sweep_cpu
+from objectsplat_ros.depth import backbone, sweep, sweep_cpu
 from objectsplat_ros.objectgs import owl, sam, siglip
 from objectsplat_ros.splat import cpu, cuda
 
@@ -83,7 +83,10 @@ class PretendDevice(contextlib.ExitStack):
             (choosing, "_require_gpu", lambda: None),
             (torch.cuda, "is_available", lambda: True),
             # A GPU's float16 would take a CPU minutes.
-            *((module, "model_dtype", lambda _: cpu_dtype) for module in (owl, sam, siglip)),
+            *(
+                (module, "model_dtype", lambda _: cpu_dtype)
+                for module in (backbone, owl, sam, siglip)
+            ),
         )
         for patch in patches:
             self.enter_context(mock.patch.object(*patch))

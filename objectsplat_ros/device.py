@@ -32,9 +32,3 @@ def _require_gpu() -> None:
         major = (torch.version.cuda or "12").partition(".")[0]
         packages = f"numba-cuda 'cuda-bindings=={major}.*'"
         raise UserError(f"numba-cuda is missing: pip install {packages}")
-
-
-def cpu_has_bfloat16() -> bool:
-    """Emulated, it is slower than float32. Older versions of torch cannot tell."""
-    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(capabilities.get("avx512_bf16"))

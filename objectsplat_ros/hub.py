@@ -8,6 +8,7 @@ from objectsplat_ros.errors import UserError
 # Saved maps and the shipped vocabulary hold embeddings, which only these weights can be compared
 # with. Other models follow their main branch.
 REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
@@ -63,7 +64,26 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     try:
         return loader.from_pretrained(name, **options)
     except OSError as error:
-        raise UserError(
-            f"The model '{name}' is not a whole folder, is not cached and could not be downloaded. "
-            "Run `objectsplat fetch` while online, or name a folder that holds it."
-        ) from error
+        raise _unavailable(name) from error
+
+
+def load_tensors(name: str) -> dict[str, Any]:
+    """A model's weights alone, which spares importing transformers."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        folder = local_folder(name)
+        if folder:
+            return load_file(folder / "model.safetensors")
+        return load_file(hf_hub_download(name, "model.safetensors", revision=REVISIONS.get(name)))
+    except (OSError, ValueError, SafetensorError) as error:
+        raise _unavailable(name) from error
+
+
+def _unavailable(name: str) -> UserError:
+    return UserError(
+        f"The model '{name}' is not a whole folder, is not cached and could not be downloaded. "
+        "Run `objectsplat fetch` while online, or name a folder that holds it."
+    )

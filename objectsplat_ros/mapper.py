@@ -16,8 +16,7 @@ from objectsplat_ros import saving
 from objectsplat_ros.core.frames import Frame, MaskRequest, Masks, Route
 from objectsplat_ros.core.keyframe import Keyframe, PosedImage, from_sensor
 from objectsplat_ros.core.stages import Stages
-from objectsplat_ros.depth.refiner import DepthRefiner
-from objectsplat_ros.depth.stereo import Stereo
+from objectsplat_ros.depth.stereo import load_stereo
 from objectsplat_ros.device import choose_device
 from objectsplat_ros.map.blocks import Only
 from objectsplat_ros.map.keyframe_store import Entry
@@ -30,7 +29,6 @@ from objectsplat_ros.rehearsal import rehearsal_frames
 from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.settings.extent import check_extent
 from objectsplat_ros.settings.tree import Settings
-from objectsplat_ros.weights import load_weights
 
 REBUILT_TOGETHER = 10  # keyframes
 
@@ -40,8 +38,8 @@ class Mapper:
         """Goes on with `scene`, or starts an empty map."""
         self.map = scene or SceneMap(settings, choose_device(settings.device))
         self.waiting_for_motion, device = False, self.map.device
-        refiner = load_weights(DepthRefiner(), "doubt", settings.weights).to(device)
-        self._stereo = Stereo(settings.stereo, refiner, device)
+        self._stereo = load_stereo(settings.stereo, settings.weights, device)
+        self._newest_solved = -1
         self._quicksplat = QuickSplat(settings.splat, device, settings.weights)
         self._masks, self._odometer, self._stage = MaskQueue(), Odometer(), Stages()
 
@@ -74,13 +72,19 @@ class Mapper:
 
     def _fuse(self, measured: list[Keyframe]) -> None:
         for new in measured:
-            check_extent(new.depth_m, self.settings.map)
+            entry = self.map.keyframes.entries.get(new.number)
+            if entry is None:  # it was retired before stereo came back to it
+                continue
+            check_extent(new.as_measured().depth_m, self.settings.map)
             with self._stage("fusion"):
+                is_first = not entry.measured
                 keyframe = self.map.keyframes.store(new)  # a loop may have closed since it came
                 self.map.layers.integrate(keyframe)
-                entry = self.map.keyframes.entries[keyframe.number]
-                entry.stretch = self._odometer.stretch(keyframe, self.settings.planning.radius_m)
-            self.map.unsolved.append(entry)
+                if is_first:
+                    radius_m = self.settings.planning.radius_m
+                    entry.stretch = self._odometer.stretch(keyframe.as_measured(), radius_m)
+            if entry not in self.map.unsolved:
+                self.map.unsolved.append(entry)
 
     def _solve_next(self, effort: float) -> None:
         """Improve what the next few keyframes see, and give it ids."""
@@ -89,7 +93,8 @@ class Mapper:
         with self._stage("quicksplat"):
             self._improve(entries, effort, older=count // 2)
         del scene.unsolved[:count]
-        scene.stamp_ns = entries[-1].stamp_ns
+        if (newest := max(entries, key=lambda entry: entry.number)).number > self._newest_solved:
+            scene.stamp_ns, self._newest_solved = newest.stamp_ns, newest.number
         for entry in entries:
             if masks := self._masks.release(entry.stamp_ns):
                 self.add_masks(masks)
@@ -186,6 +191,7 @@ class Mapper:
         self.map = SceneMap(self.settings, self.map.device)
         self._masks, self._odometer, self.waiting_for_motion = MaskQueue(), Odometer(), False
         self._stereo.reset()
+        self._newest_solved = -1
 
     def save(self, path: Path) -> None:
         """All but the few keyframes that still wait for stereo; `flush` first to have those."""

@@ -41,8 +41,12 @@ def state_of(version: int, state: Arrays) -> Arrays:
 def pages_of(version: int, pages: Iterator[Page]) -> Iterator[Page]:
     """The layer `surface` was rendered from the surfels, from which the mesh is now made."""
     for (layer, i, j, k), arrays, packed in pages:
-        if version >= 3 or layer != "surface":
-            yield (tsdf.LAYER if layer == "evidence" else layer, i, j, k), arrays, packed
+        layer = tsdf.LAYER if layer == "evidence" else layer
+        if version < 4 and layer == tsdf.LAYER:  # nothing was guessed
+            blocks = np.pad(arrays["blocks"], [(0, 0)] * 4 + [(0, 1)])
+            yield (layer, i, j, k), arrays | {"blocks": blocks}, b""
+        elif version >= 3 or layer != "surface":
+            yield (layer, i, j, k), arrays, packed
 
 
 def count_views(keyframes: KeyframeStore, sightings: Sightings) -> None:

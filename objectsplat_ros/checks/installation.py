@@ -6,6 +6,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from objectsplat_ros.checks.finding import Finding
@@ -67,7 +68,7 @@ def _device_and_models(settings: Settings) -> Iterator[Finding]:
         device = choose_device(settings.device)
         trials.render_a_surfel(device)
         trials.run_a_kernel(device)
-        Mapper(settings).warm_up()
+        Mapper(replace(settings, stereo=replace(settings.stereo, prior="never"))).warm_up()
     except Exception as error:
         yield Finding("FAIL", "device", f"No kernel runs, so no model is tried. {_advice(error)}")
         return
@@ -75,6 +76,8 @@ def _device_and_models(settings: Settings) -> Iterator[Finding]:
 
     objects = settings.objects
     needed = []
+    if settings.stereo.prior != "never":
+        needed.append((settings.stereo.prior_model, trials.describe_a_square))
     if objects.enabled and not settings.input.masks_topic:
         needed.append((objects.box_model, trials.box_a_square))
         needed.append((objects.mask_model, trials.segment_a_square))

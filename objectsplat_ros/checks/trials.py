@@ -5,6 +5,8 @@ import torch
 
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.images import dilate
+from objectsplat_ros.core.transfer import upload
+from objectsplat_ros.depth.backbone import PATCH, Backbone
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.objectgs.owl import Detector, DetectorText, logits
 from objectsplat_ros.objectgs.sam import GRID_PX, Sam
@@ -61,3 +63,13 @@ def name_a_square(model: str, device: torch.device) -> None:
     right, wrong = TextTower(model).embed(["red square", "green tree"]) @ seen
     if not right > wrong:
         raise UserError(f"On {device}, it takes a red square for a green tree.")
+
+
+def describe_a_square(model: str, device: torch.device) -> None:
+    """Two patches inside it must be more alike than one inside and one outside."""
+    side = _SIDE_PX // PATCH * PATCH
+    color = upload(_red_square()[None, :side, :side].transpose(0, 3, 1, 2), device, np.float32)
+    features = Backbone(model, device)(color)[0]
+    inside, beside, outside = features[:, 8, 8], features[:, 9, 9], features[:, 1, 1]
+    if not (inside - beside).norm() < (inside - outside).norm():
+        raise UserError("It does not tell a red square from its background.")

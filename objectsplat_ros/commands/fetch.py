@@ -21,6 +21,7 @@ def run(args: argparse.Namespace) -> None:
 
     settings = settings_from(args)
     models = {
+        "stereo.prior_model": settings.stereo.prior_model,
         "objects.box_model": settings.objects.box_model,
         "objects.mask_model": settings.objects.mask_model,
         "objects.name_model": settings.objects.name_model,

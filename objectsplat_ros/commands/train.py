@@ -5,7 +5,10 @@ from pathlib import Path
 
 STAGES = {
     "rooms": "Generate rooms into OUT/rooms, or cut them from bags with --bag.",
+    "stills": "Generate a few views each of ten times as many rooms, into OUT/stills.",
     "doubt": "Run stereo over OUT/rooms, and train the network that mends and judges its depth.",
+    "prior": "Train the image prior on OUT/stills.",
+    "guide": "Run stereo and the prior over OUT/rooms, and train the network that combines them.",
     "regions": "Run stereo over OUT/rooms and write what it measures to OUT/regions.",
     "initializer": "Train the initializer on OUT/regions.",
     "refiners": "Train the densifier, the optimizer and the decoder on OUT/regions.",
@@ -31,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, help="folder for data, checkpoints and weights")
     add("--rooms", type=natural, default=100, help="rooms to generate (default: 100)")
     add("--views", type=positive, default=32, help="keyframes in a room (default: 32)")
+    add(
+        "--draws", type=positive, default=2, help="of each room's flaws, for the guide (default: 2)"
+    )
     add("--furniture", type=Path, help="Sweet Home 3D library (.sh3f) to furnish rooms from")
     add("--bag", type=Path, action="append", default=[], help="RGB-D bag to add; may be repeated")
     add("--fine-tune", action="store_true", help="start from the shipped weights, at a lower rate")

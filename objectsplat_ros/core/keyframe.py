@@ -4,6 +4,7 @@ The world frame is the map frame shifted to the first camera, so coordinates sta
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -38,6 +39,11 @@ class GroundMarks:
     plane: np.ndarray | None  # [3] that plane: its product with a ray is inverse depth
 
 
+class Depth(NamedTuple):
+    depth_m: torch.Tensor  # [H, W] 0 = none
+    sigma_m: torch.Tensor  # [H, W] its expected error
+
+
 @dataclass(frozen=True)
 class Keyframe:
     number: int
@@ -55,6 +61,11 @@ class Keyframe:
     base_from_camera: np.ndarray | None = None
     log_gain: float = 0.0  # exposure: the image is the map's colour times exp(log_gain)
     ids: np.ndarray | None = None  # [H, W] uint32 map ids of its masks, if it was segmented
+    unguided: Depth | None = None  # stereo's own, if the image prior has had a part in depth_m
+
+    def as_measured(self) -> "Keyframe":
+        """Without what the prior added. Only this may clear space, or show ground."""
+        return replace(self, **self.unguided._asdict(), unguided=None) if self.unguided else self
 
     @property
     def device(self) -> torch.device:
@@ -84,6 +95,12 @@ def with_depth(
     )
 
 
+def with_guidance(keyframe: Keyframe, guided: Depth) -> Keyframe:
+    depth_m, own = guided.depth_m * keyframe.usable, Depth(keyframe.depth_m, keyframe.sigma_m)
+    far_m = max(keyframe.far_m, float(depth_m.max()))
+    return replace(keyframe, depth_m=depth_m, sigma_m=guided.sigma_m, far_m=far_m, unguided=own)
+
+
 def from_sensor(image: PosedImage, noise_m: float, device: torch.device) -> Keyframe:
     """`noise_m` is the depth camera's error at 1 m."""
     assert image.depth_m is not None
@@ -93,10 +110,10 @@ def from_sensor(image: PosedImage, noise_m: float, device: torch.device) -> Keyf
 
 
 def resampled(keyframe: Keyframe, camera: Pinhole) -> Keyframe:
-    """At a lower resolution, without ground marks or ids. Depths are never blended."""
+    """At a lower resolution, with no more than colour and depth. Depths are never blended."""
     size = camera.height, camera.width
     images = torch.stack([keyframe.depth_m, keyframe.sigma_m, keyframe.usable.float()])
     depth_m, sigma_m, usable = resized(images, *size, "nearest-exact")
     color = shrunk_to(keyframe.color, *size).round_().byte()
-    small = replace(keyframe, camera=camera, color=color, ground=None, ids=None)
+    small = replace(keyframe, camera=camera, color=color, ground=None, ids=None, unguided=None)
     return replace(small, usable=usable > 0, depth_m=depth_m, sigma_m=sigma_m)

@@ -7,7 +7,8 @@ import torch
 
 from objectsplat_ros.core.transfer import upload
 
-FEATURES = 11
+FEATURES = 12
+ALL_GUESSED = 0.9  # from this share on, a point rests on the image prior alone
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Points:
     def spread_m(self) -> torch.Tensor:
         """The weighted standard deviation of the views' signed distances."""
         return self.features[:, 10]
+
+    @property
+    def guessed(self) -> torch.Tensor:
+        """The share of the weight that came from the image prior where stereo was not sure."""
+        return self.features[:, 11]
 
 
 def positions_of(

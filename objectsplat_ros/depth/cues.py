@@ -58,8 +58,8 @@ def cues_of(
     _local_cues(local, around, match.rays, *views, lens_of(camera), floats(up))
 
     cues = [
-        _asinh(GAIN * (log_inverse - candidates[1:].log())),
-        _asinh(10 * (costs[1:] - costs[0])),
+        asinh(GAIN * (log_inverse - candidates[1:].log())),
+        asinh(10 * (costs[1:] - costs[0])),
         4 * costs[0] - 2,
         4 * (match.typical_cost - costs[0]),
         2 * flattened.flat - 1,
@@ -68,10 +68,10 @@ def cues_of(
         (widest_m * inverse + 0.003).log() + 2,
         2 * sources - 1,
         ((square - mean * mean).clamp_(min=0) + 0.05).log() / 3,
-        _asinh(grey_bend.abs()) / 2 - 1,
+        asinh(grey_bend.abs()) / 2 - 1,
         (step + 0.002).log() / 2 + 2,
-        _asinh(GAIN * (log_inverse - blur(log_inverse, 4))),
-        _asinh(300 * bend / inverse) / 2,
+        asinh(GAIN * (log_inverse - blur(log_inverse, 4))),
+        asinh(300 * bend / inverse) / 2,
         log_inverse - (math.log(match.spacing) + 3),
         2 * (log_inverse - log_inverse.mean()),
         along(match.rays, (2 * up).tolist()),
@@ -84,7 +84,7 @@ def cues_of(
     return by_cue.T.contiguous().view(*grey.shape, CUES)
 
 
-def _asinh(values: torch.Tensor) -> torch.Tensor:
+def asinh(values: torch.Tensor) -> torch.Tensor:
     """Torch's own is ten times slower on a CPU."""
     return (values.square().add_(1).sqrt_() + values.abs()).log_().copysign_(values)
 

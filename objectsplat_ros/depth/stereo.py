@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,25 +16,29 @@ from objectsplat_ros.core.keyframe import (
     PosedImage,
     upload_color,
     with_depth,
+    with_guidance,
 )
 from objectsplat_ros.core.planes import level_planes, upright_planes
-from objectsplat_ros.core.transfer import CPU, upload
+from objectsplat_ros.core.transfer import CPU, download, upload
 from objectsplat_ros.depth.adjustment import PoseAdjuster
 from objectsplat_ros.depth.consistency import RawDepth, compare
 from objectsplat_ros.depth.cues import cues_of
 from objectsplat_ros.depth.flattening import Flattener
 from objectsplat_ros.depth.ground import GroundTracker
+from objectsplat_ros.depth.guidance import Guidance, Matched, load_networks
 from objectsplat_ros.depth.level_sweep import Views
 from objectsplat_ros.depth.matching import Match, Sources, grey_of, match
-from objectsplat_ros.depth.refiner import Candidates, most_certain
+from objectsplat_ros.depth.refiner import Candidates, DepthRefiner, most_certain
 from objectsplat_ros.depth.residual import CHECKED, unexplained
 from objectsplat_ros.depth.sources import choose_sources
 from objectsplat_ros.settings.reconstruction import StereoSettings
+from objectsplat_ros.weights import load_weights
 
 HISTORY = 48  # a full turn on the spot, so that the views from before it are still there
 COMPARED = 8  # earlier depth images that may confirm a new one
 FIRST_DEPTH_M = 1.5
 NEAR_LIMITS_M = (0.05, 20.0)
+AGAIN_AFTER = 8  # matched keyframes, after which those that had no parallax are tried again
 MIN_DISTINCT = 0.005  # with a smaller share of the image matched, all depth would be invented
 
 Refiner = Callable[[torch.Tensor], Candidates]
@@ -51,7 +56,10 @@ class _View:
 
 
 class Stereo:
-    """For one run. Without `ground`, depth is the refiner's alone."""
+    """For one run. Without `ground` and `guidance`, depth is the refiner's alone.
+
+    A keyframe with no parallax is given out empty, and again later if it then has depth.
+    """
 
     def __init__(
         self,
@@ -59,9 +67,10 @@ class Stereo:
         refiner: Refiner,
         device: torch.device = CPU,
         ground: bool = True,
+        guidance: Guidance | None = None,
     ) -> None:
         self._settings, self._refiner, self._device = settings, refiner, device
-        self._matches_ground = ground
+        self._matches_ground, self._guidance = ground, guidance
         self.reset()
 
     def reset(self) -> None:
@@ -70,11 +79,17 @@ class Stereo:
         self._earlier: deque[RawDepth] = deque(maxlen=COMPARED)
         self._flattener, self._adjuster, self._ground = Flattener(), PoseAdjuster(), GroundTracker()
         self._typical_m, self._near_m = FIRST_DEPTH_M, FIRST_DEPTH_M / 4
+        self._unmatched: list[_View] = []
+        self._matched_since = 0  # the oldest of those
         self.waiting_for_motion = True
+        if self._guidance:
+            self._guidance.reset()
 
     def add(self, image: PosedImage) -> list[Keyframe]:
         """The keyframes that this image completes."""
         done = []
+        if self._guidance:
+            self._guidance.networks()  # a model that is missing shows now, and not far into the run
         if self._recent and not _same_lens(image.camera, self._recent[-1].image.camera):
             done = self.flush()
             self.reset()
@@ -89,26 +104,63 @@ class Stereo:
         for view, pose in zip(reversed(self._recent), adjusted[::-1], strict=False):
             view.pose = pose
         if len(self._waiting) > self._settings.delay:
-            done.append(self._measure(self._waiting.popleft()))
+            done.append(self._measure_next())
+        if self._matched_since >= AGAIN_AFTER or len(self._unmatched) > HISTORY:
+            done += self._measure_again()
+            del self._unmatched[:-HISTORY]
         return done
 
     def flush(self) -> list[Keyframe]:
-        return [self._measure(self._waiting.popleft()) for _ in range(len(self._waiting))]
+        return [self._measure_next() for _ in range(len(self._waiting))] + self._measure_again()
+
+    def _measure_next(self) -> Keyframe:
+        view = self._waiting.popleft()
+        keyframe, found, has_parallax = self._measure(view)
+        self.waiting_for_motion = found is None
+        self._matched_since += bool(found and self._unmatched)
+        if has_parallax:
+            return self._guided(view, keyframe, found)
+        self._unmatched.append(view)
+        return keyframe
+
+    def _measure_again(self) -> list[Keyframe]:
+        """The camera may since have moved, or have seen what gives these a scale."""
+        done, views, self._unmatched, self._matched_since = [], self._unmatched, [], 0
+        for view in reversed(views):
+            keyframe = self._guided(view, *self._measure(view)[:2], again=True)
+            if keyframe.far_m > 0:
+                done.append(keyframe)
+            elif self.waiting_for_motion:
+                self._unmatched.insert(0, view)
+        return done
 
     @torch.no_grad()
-    def _measure(self, view: _View) -> Keyframe:
+    def _guided(
+        self, view: _View, keyframe: Keyframe, found: Matched | None, again: bool = False
+    ) -> Keyframe:
+        if not (guidance := self._guidance):
+            return keyframe
+        # Those that follow unmatched keyframes show the floor and the ceiling that will scale them.
+        wanted = self._settings.prior == "always" or again or not found or self._unmatched
+        guided = guidance.depth(view.image, view.color, found) if wanted else None
+        if found:
+            guidance.remember(view.image, found)
+        return with_guidance(keyframe, guided) if guided else keyframe
+
+    @torch.no_grad()
+    def _measure(self, view: _View) -> tuple[Keyframe, Matched | None, bool]:
+        """By stereo alone. The last says whether any other keyframe gave it parallax."""
         image, near_m = view.image, self._near_m
         camera, up = self._adjuster.lens(image.camera), image.world_from_camera[2, :3]
         relative = np.linalg.inv(np.stack([other.pose for other in self._recent])) @ view.pose
         chosen = choose_sources(camera, relative, self._typical_m, self._settings.views)
         others = [self._recent[index] for index in chosen]
         matched = self._match(camera, view.grey, others, relative[chosen], up)
-        self.waiting_for_motion = matched is None
         if matched is None:
             nothing = torch.zeros_like(view.grey)
-            return with_depth(image, view.color, view.usable, nothing, nothing)
+            return with_depth(image, view.color, view.usable, nothing, nothing), None, bool(others)
         found, planes = matched
-        depth_m, error = self._refine(view, found, planes, up)
+        depth_m, error = first_m, _ = self._refine(view, found, planes, up)
 
         marks = None
         if self._matches_ground:
@@ -121,8 +173,20 @@ class Stereo:
             wrong = unexplained(found.camera, view.half_color, depth_m, colors, poses)
             level, suspect = ground.marks(found.rays, depth_m, error, wrong)
             marks = GroundMarks(level, suspect, ground.opening(*first, wrong), ground.plane)
-        depth_m, sigma_m = _upsampled(depth_m), _upsampled(depth_m * error)
-        return with_depth(image, view.color, view.usable, depth_m, sigma_m, marks)
+        # With the ground's matches: a range that followed its own alone would run off the floor.
+        matched_m = torch.where(
+            found.distinct, 1 / found.inverse_depth, depth_m * (depth_m != first_m)
+        )
+        self._follow(download(matched_m))
+        full = _upsampled(depth_m), _upsampled(depth_m * error)
+        keyframe = with_depth(image, view.color, view.usable, *full, marks)
+        return keyframe, Matched(found, first_m, depth_m, error), True
+
+    def _follow(self, matched_m: np.ndarray) -> None:
+        """The range of the next sweep, from depths that were matched; 0 = none."""
+        nearest_m, typical_m = np.percentile(matched_m[matched_m > 0], [5, 60])
+        self._typical_m = float(np.sqrt(self._typical_m * typical_m))
+        self._near_m = float(np.clip(max(0.7 * nearest_m, 0.22 * self._typical_m), *NEAR_LIMITS_M))
 
     def _match(
         self,
@@ -146,9 +210,6 @@ class Stereo:
             # Perhaps everything is nearer than the sweep reaches.
             self._near_m = max(0.7 * self._near_m, self._typical_m / 8, NEAR_LIMITS_M[0])
             return None
-        nearest_m, typical_m = np.percentile(1 / inverse, [5, 60])
-        self._typical_m = float(np.sqrt(self._typical_m * typical_m))
-        self._near_m = float(np.clip(max(0.7 * nearest_m, 0.22 * self._typical_m), *NEAR_LIMITS_M))
         # An edge may support both a level and an upright plane.
         planes = [find(rays, inverse, slack, up) for find in (level_planes, upright_planes)]
         return found, np.vstack(planes)
@@ -167,6 +228,14 @@ class Stereo:
         cues = cues_of(found, flattened, consistency, up)
         log_ratio, log_error = most_certain(self._refiner(cues[None]))
         return raw.depth_m * log_ratio[0].exp(), log_error[0].exp()
+
+
+def load_stereo(settings: StereoSettings, weights: str, device: torch.device) -> Stereo:
+    """With the trained networks. The prior's are read with the first image that needs stereo."""
+    refiner = load_weights(DepthRefiner(), "doubt", weights).to(device)
+    networks = partial(load_networks, settings.prior_model, weights, device)
+    guidance = None if settings.prior == "never" else Guidance(networks)
+    return Stereo(settings, refiner, device, guidance=guidance)
 
 
 def _upsampled(image: torch.Tensor) -> torch.Tensor:

@@ -22,10 +22,10 @@ from objectsplat_ros.map.view_box import CREATE, block_at, pixel_of, voxel_of
 
 # A voxel's channels. All but the weight are weighted means, that is, sums divided by the weight.
 # A negative weight says that the voxel has been seen to be empty.
-WEIGHT, DISTANCE, SQUARE, COLOR, CHANNELS = 0, 1, 2, 3, 6
+WEIGHT, DISTANCE, SQUARE, COLOR, GUESSED, CHANNELS = 0, 1, 2, 3, 6, 7
 
 # A pixel's channels.
-DEPTH, PIXEL_WEIGHT, SLANT, FRONT, BEHIND, CLEAR = range(6)
+DEPTH, PIXEL_WEIGHT, SLANT, FRONT, BEHIND, CLEAR, GUESS = range(7)
 
 MAX_PIXEL_WEIGHT = 4.0
 MAX_WEIGHT = 32.0  # bounded, so that the map can change its mind
@@ -37,11 +37,15 @@ CONFIRMED_WEIGHT = 8.0
 
 
 def pixels_of(keyframe: Keyframe, lens: Floats, voxel_m: float) -> torch.Tensor:
-    """[6, H, W] what the kernels need of each pixel."""
+    """[7, H, W] what the kernels need of each pixel."""
     depth_m, sigma_m = keyframe.depth_m, keyframe.sigma_m
-    pixels = depth_m.new_empty(6, *depth_m.shape)
+    pixels = depth_m.new_zeros(7, *depth_m.shape)
     inverse = torch.nn.functional.pad((1 / depth_m).nan_to_num_(posinf=0), (SLANT_STEP,) * 4)
     _describe(pixels, depth_m, sigma_m, inverse, lens, voxel_m, keyframe.far_m)
+    if own := keyframe.unguided:
+        sure = (own.depth_m > 0) & (own.sigma_m <= MAX_SIGMA_VOXELS * voxel_m)
+        pixels[GUESS] = ~sure | ((depth_m - own.depth_m).abs() > 2 * own.sigma_m + voxel_m)
+        pixels[CLEAR] = pixels[CLEAR].minimum(torch.where(depth_m > 0, own.depth_m, 1e6))
     # A voxel is seen through only if the rays beside it pass too, which spares thin objects.
     pixels[CLEAR] = erode(pixels[CLEAR], 3)
     return pixels
@@ -154,7 +158,8 @@ def fuse(
             gain, seen_through = pixels[PIXEL_WEIGHT, v, u], z < pixels[CLEAR, v, u]
             if distance > front or gain <= 0.0:
                 # Over a floor seen at a slant, the rays beside this one end too soon to agree.
-                if seen_through or (gain > 1.0 and distance < 1.4 * front and slant < 0.6):
+                grazes = gain > 1.0 and distance < 1.4 * front and slant < 0.6
+                if seen_through or (grazes and pixels[GUESS, v, u] == 0.0):
                     _carve(voxel, gain, survival)
                 continue
             # Far along the ray the tangent plane is a guess, and so is an object's far side.
@@ -171,6 +176,7 @@ def fuse(
             voxel[WEIGHT] = min(had + gain, MAX_WEIGHT)
             voxel[DISTANCE] += share * (distance - known)
             voxel[SQUARE] += share * (distance * distance - voxel[SQUARE])
+            voxel[GUESSED] += share * (pixels[GUESS, v, u] - voxel[GUESSED])
             for channel in range(3):
                 error = real(color[channel, v, u]) * brightness - voxel[COLOR + channel]
                 voxel[COLOR + channel] += share * error

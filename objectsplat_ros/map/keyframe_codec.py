@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.core.keyframe import GroundMarks, Keyframe, upload_color
+from objectsplat_ros.core.keyframe import Depth, GroundMarks, Keyframe, upload_color
 from objectsplat_ros.core.transfer import download, upload
 from objectsplat_ros.map.packing import Arrays
 
 # Logarithmic codes keep depth to 0.01% and its expected error to 3%. Code 0 is no value.
 _DEPTH, _SIGMA = (0.01, 200.0, 2**16), (1e-4, 20.0, 2**8)  # least, most, and codes
 _MASKS = ("usable", "level", "unexplained", "opening")
+_DEPTHS = ("", "unguided_")
 
 
 def encode(keyframe: Keyframe) -> Arrays:
@@ -22,17 +23,20 @@ def encode(keyframe: Keyframe) -> Arrays:
     bits = torch.stack([mask.byte() << bit for bit, mask in enumerate(masks)]).sum(
         0, dtype=torch.uint8
     )
-    depth = depth_codes(keyframe.depth_m)
-    singles = depth >> 8, depth, _codes(keyframe.sigma_m, *_SIGMA), bits
+    singles = [bits]
+    for depth_m, sigma_m in filter(None, [(keyframe.depth_m, keyframe.sigma_m), keyframe.unguided]):
+        depth = depth_codes(depth_m)
+        singles += [depth >> 8, depth, _codes(sigma_m, *_SIGMA)]
     planes = torch.cat([keyframe.color, torch.stack([each.byte() for each in singles])])
-    red, green, blue, high, low, sigma, flags = download(planes)
+    red, green, blue, flags, *depths = download(planes)
     quality = [cv2.IMWRITE_JPEG_QUALITY, 92]
     page = {
         "jpeg": cv2.imencode(".jpg", cv2.merge([blue, green, red]), quality)[1].ravel(),
-        "depth": high.astype(np.uint16) << 8 | low,
-        "sigma": sigma.copy(),
         **{_MASKS[bit]: np.packbits(flags & 1 << bit, axis=1) for bit in range(len(masks))},
     }
+    for prefix, high, low, sigma in zip(_DEPTHS, *(depths[n::3] for n in range(3)), strict=False):
+        page[prefix + "depth"] = high.astype(np.uint16) << 8 | low
+        page[prefix + "sigma"] = sigma.copy()
     if ground and ground.plane is not None:
         page["ground"] = ground.plane
     return page if keyframe.ids is None else page | encode_ids(keyframe.ids)
@@ -51,12 +55,17 @@ def decode(page: Arrays, device: torch.device) -> dict[str, Any]:
     masks = np.unpackbits(np.stack([page.get(name, nothing) for name in _MASKS]), axis=2)
     usable, level, unexplained, opening = upload(masks.view(bool), device)
     marks = GroundMarks(level, unexplained, opening, page.get("ground"))
-    depth = upload(page["depth"].view(np.int16), device).int() & 0xFFFF
+
+    def depth_of(prefix: str) -> Depth:
+        depth = upload(page[prefix + "depth"].view(np.int16), device).int() & 0xFFFF
+        sigma = upload(page[prefix + "sigma"], device)
+        return Depth(_values(depth, *_DEPTH) * usable, _values(sigma, *_SIGMA))
+
     return {
         "color": upload_color(cv2.imdecode(page["jpeg"], cv2.IMREAD_COLOR)[..., ::-1], device),
         "usable": usable,
-        "depth_m": _values(depth, *_DEPTH) * usable,
-        "sigma_m": _values(upload(page["sigma"], device), *_SIGMA),
+        **depth_of("")._asdict(),
+        "unguided": depth_of(_DEPTHS[1]) if _DEPTHS[1] + "depth" in page else None,
         "ground": marks if "level" in page else None,
         "ids": decode_ids(page),
     }

@@ -90,8 +90,12 @@ class KeyframeStore:
         self.next_number = entry.number + 1
 
     def store(self, keyframe: Keyframe) -> Keyframe:
-        """Keep the images of a registered keyframe. Returns it as it lies in the map."""
+        """Keep the images of a registered keyframe, in place of any that it had. Returns it as it
+        lies in the map."""
         entry = self.entries[keyframe.number]
+        if entry.measured:
+            keyframe = replace(keyframe, ids=self.ids(entry))
+            self._pages.delete(_key(entry))
         entry.measured, entry.far_m = True, min(keyframe.far_m, self._settings.max_range_m)
         self._newest[entry.number] = keyframe
         while len(self._newest) > RECENT_REGIONS * self._settings.region_keyframes:

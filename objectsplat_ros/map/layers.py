@@ -34,6 +34,7 @@ class Layers:
 
     def integrate(self, keyframe: Keyframe, only: Only = None) -> None:
         self.tsdf.integrate(keyframe, only)
+        keyframe = keyframe.as_measured()
         self.free.integrate(keyframe, only)
         self.hull.integrate(keyframe, only)
         ends = self.hits.integrate(keyframe, only)

@@ -9,7 +9,7 @@ from objectsplat_ros.core.kernels import Array, Kernel, clamp, groups, inline, l
 from objectsplat_ros.core.points import FEATURES, Points
 from objectsplat_ros.core.transfer import indices
 from objectsplat_ros.map.blocks import VOXELS
-from objectsplat_ros.map.fusion import COLOR, DISTANCE, SQUARE, WEIGHT
+from objectsplat_ros.map.fusion import COLOR, DISTANCE, GUESSED, SQUARE, WEIGHT
 
 MIN_WEIGHT = 0.1
 SIDES = np.array([[-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0], [0, 0, -1], [0, 0, 1], [0, 0, 0]])
@@ -88,3 +88,4 @@ def _describe(
             out[6 + axis] = clamp(own[COLOR + axis], 0.0, 1.0)
         out[9] = own[WEIGHT]
         out[10] = math.sqrt(max(own[SQUARE] - own[DISTANCE] * own[DISTANCE], 0.0))
+        out[11] = own[GUESSED]

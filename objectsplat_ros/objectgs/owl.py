@@ -5,8 +5,9 @@ import numpy as np
 import torch
 from torch.nn.functional import elu, normalize
 
+from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
-from objectsplat_ros.objectgs.sam import model_dtype, normalised
+from objectsplat_ros.objectgs.sam import normalised
 
 _MEAN = (0.4815, 0.4578, 0.4082)
 _STD = (0.2686, 0.2613, 0.2758)

@@ -4,20 +4,13 @@ import cv2
 import numpy as np
 import torch
 
-from objectsplat_ros.device import cpu_has_bfloat16
+from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
 
 GRID_PX = 128
 _MIN_SHARE = 4 / GRID_PX**2
 _MEAN = (0.485, 0.456, 0.406)
 _STD = (0.229, 0.224, 0.225)
-
-
-def model_dtype(device: torch.device) -> torch.dtype:
-    """Half precision where the hardware has it."""
-    if device.type == "cuda":
-        return torch.float16
-    return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
 
 
 def normalised(

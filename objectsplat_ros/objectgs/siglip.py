@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
+from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
-from objectsplat_ros.objectgs.sam import model_dtype
 
 _CROP_PX = 224
 _CONTEXT = 0.1  # of the object's size, on each side

@@ -29,6 +29,7 @@ from objectsplat_ros.quicksplat.networks import (
     in_measured_colors,
     plain_latents,
 )
+from objectsplat_ros.quicksplat.strays import without_strays
 from objectsplat_ros.settings.reconstruction import SplatSettings
 from objectsplat_ros.splat.anchors import Anchors, facing, seed
 from objectsplat_ros.splat.refine import RATES, changed, is_sound, refine
@@ -94,7 +95,7 @@ class QuickSplat:
         anchors = to_anchors(given, voxels)
         if steps and len(voxels.grid) >= MIN_POINTS:
             anchors = self._optimise(given, voxels, _learned(anchors, region), steps)
-        return anchors[indices(anchors.opacity > MIN_OPACITY)]
+        return without_strays(anchors[indices(anchors.opacity > MIN_OPACITY)], given)
 
     def _optimise(
         self, given: RegionInput, start: Voxels, learned: Anchors | None, steps: int
@@ -124,7 +125,7 @@ def to_anchors(given: RegionInput, voxels: Voxels) -> Anchors:
     anchors.offset = latent.centres(grid.cells, values) - grid.cells - 0.5
     anchors.rotation = facing(normalize(values[:, latent.NORMAL]))
     anchors.scale_m, anchors.opacity = surfels.scales, surfels.opacities
-    anchors.color, anchors.completed = surfels.colors, ~given.grid.dilated().has(grid.keys)
+    anchors.color, anchors.completed = surfels.colors, ~given.has_measured_beside(grid)
     return anchors
 
 

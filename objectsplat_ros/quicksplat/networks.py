@@ -29,7 +29,7 @@ GROWING_STEPS = 2
 SHAPE = 8  # values that say how a surfel lies against its neighbours and its measurements
 STATE = 2 * LATENT + POINT_FEATURES + cues.CUES + SHAPE
 # What the initializer's and the densifier's cells need. A hole costs more than an even guess.
-SURFACE_LOGIT, GROWTH_LOGIT = -0.5, -0.5
+SURFACE_LOGIT, GROWTH_LOGIT = -1.0, -0.5
 FIRST_OPACITY_LOGIT = 2.5
 COLOR_REACH = 4  # voxels
 GROWTH = 0.2  # the most that the first step may add, as a share of the voxels; it halves each step

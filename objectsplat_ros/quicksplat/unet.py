@@ -11,7 +11,7 @@ from objectsplat_ros.quicksplat.convolution import Block, Down, Up
 from objectsplat_ros.quicksplat.cues import CUES
 from objectsplat_ros.quicksplat.grid import Grid, rows
 
-KEEP_LOGIT = -1.0
+KEEP_LOGIT = -1.5
 
 
 @dataclass(frozen=True)

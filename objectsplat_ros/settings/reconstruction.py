@@ -16,6 +16,15 @@ class StereoSettings:
     planes: int = setting(
         160, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64
     )
+    prior: str = setting(
+        "always",
+        "When the image prior guides depth. needed is around keyframes that stereo cannot match.",
+        choices=("always", "needed", "never"),
+        realtime="needed",
+    )
+    prior_model: str = setting(
+        "facebook/dinov2-small", "The image prior's backbone: a name on the hub, or a folder."
+    )
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,9 @@ class SplatSettings:
         True, "Use the learned initializer; else seed from points.", realtime=False
     )
     densifier: bool = setting(True, "Use the learned densifier in the first two steps.")
-    steps: int = setting(0, "Steps T of the learned densifier and optimizer.", limits=(0, 5))
+    steps: int = setting(
+        1, "Steps T of the learned densifier and optimizer.", limits=(0, 5), realtime=0
+    )
     refine_iterations: int = setting(
         16, "Adam iterations for each region update.", limits=(0, 2000), realtime=0
     )

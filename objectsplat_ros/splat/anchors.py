@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
-from objectsplat_ros.core.points import Points, positions_of
+from objectsplat_ros.core.points import ALL_GUESSED, Points, positions_of
 from objectsplat_ros.core.tiles import in_frustum
 from objectsplat_ros.splat.footprint import EDGE_SIGMAS
 from objectsplat_ros.splat.rasterizer import render
@@ -116,7 +116,7 @@ def seed(points: Points) -> Anchors:
     """One unlabelled round surfel on each point."""
     anchors = Anchors.blank(len(points), points.voxel_m, points.cell.device)
     anchors.cell, anchors.offset, anchors.color = points.cell, points.offset, points.color
-    anchors.rotation = facing(points.normal)
+    anchors.rotation, anchors.completed = facing(points.normal), points.guessed > ALL_GUESSED
     anchors.scale_m, anchors.opacity = SEED_SCALE * points.voxel_m, SEED_OPACITY
     return anchors
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
 
 
 def degrade(color: np.ndarray, world_from_camera: np.ndarray, rng: Generator) -> np.ndarray:
@@ -44,19 +44,35 @@ def degrade(color: np.ndarray, world_from_camera: np.ndarray, rng: Generator) ->
     return result
 
 
-def perturb(world_from_camera: np.ndarray, rng: Generator) -> np.ndarray:
+def perturb(world_from_camera: np.ndarray, rng: Generator, scale: float = 1.0) -> np.ndarray:
     """[N, 4, 4] poses with an error that is partly drift and partly jitter; a third are exact."""
     poses, draw = world_from_camera.copy(), rng.random()
     if draw < 1 / 3:
         return poses
     low, high = ((0.1, 0.002), (0.3, 0.008)) if draw < 0.92 else ((0.3, 0.008), (1.0, 0.02))
-    degrees, metres = rng.uniform(low, high)
+    degrees, metres = scale * rng.uniform(low, high)
     jitter, count = rng.uniform(0.1, 0.8), len(poses)
     error = (1 - jitter) ** 0.5 * _drift(rng, count, 6, rng.uniform(2, 8))
     error = (error + jitter**0.5 * rng.normal(size=(count, 6))) / 3**0.5
     turns = Rotation.from_rotvec(error[:, :3] * np.radians(degrees)).as_matrix()
     poses[:, :3, :3] = poses[:, :3, :3] @ turns
     poses[:, :3, 3] += error[:, 3:] * metres
+    return poses
+
+
+def mistime(world_from_camera: np.ndarray, rng: Generator) -> np.ndarray:
+    """[N, 4, 4] poses as they are a little before or after each image; half are on time.
+
+    This is what calibration leaves of a late or an unsteady clock.
+    """
+    count, poses = len(world_from_camera), world_from_camera.copy()
+    if count < 2 or rng.random() < 0.5:
+        return poses
+    late = rng.uniform(0, 0.03) * (rng.normal() + 0.5 * rng.normal(size=count))  # in keyframes
+    steps = np.arange(count)
+    times = (steps + late).clip(0, count - 1)
+    poses[:, :3, :3] = Slerp(steps, Rotation.from_matrix(poses[:, :3, :3]))(times).as_matrix()
+    poses[:, :3, 3] = np.column_stack([np.interp(times, steps, axis) for axis in poses[:, :3, 3].T])
     return poses
 
 

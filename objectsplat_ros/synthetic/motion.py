@@ -19,7 +19,7 @@ BODY_FROM_OPTICAL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
 def trajectory(
-    rng: Generator, scene: Scene, motion: str, count: int, frames_per_keyframe: int = 1
+    rng: Generator, scene: Scene, motion: str, count: int, frames_per_keyframe: float = 1
 ) -> np.ndarray:
     """[count, 4, 4] poses of the optical frame."""
     step_m, step_rad = rng.uniform(0.08, 0.25), np.radians(rng.uniform(8, 12))
@@ -123,7 +123,7 @@ def _wheeled(rng: Generator, scene: Scene, length_m: float) -> np.ndarray:
     else:
         runs = [evenly(np.array(run)) for run in itertools.pairwise(paths.straightened(route))]
         route, yaw = np.vstack(runs), np.unwrap(np.concatenate([_heading(run) for run in runs]))
-    z = rng.uniform(0.3, 1.6)
+    z = np.exp(rng.uniform(np.log(0.15), np.log(1.7)))
     pitch = 0 if rng.random() < 0.4 else rng.uniform(-0.3, 0.1) * z + 0.08
     rattle = 0.003 * _sway(rng, len(route), 0.1)
     return np.column_stack([route, z + 0 * yaw, yaw, pitch + rattle, rattle[::-1]])

@@ -53,9 +53,9 @@ def _views(camera: Pinhole, poses: np.ndarray) -> np.ndarray:
 class Exposure:
     """Automatic exposure and white balance that lag behind the view, and a tone curve."""
 
-    def __init__(self, rng: np.random.Generator, frames_per_keyframe: int = 1) -> None:
+    def __init__(self, rng: np.random.Generator, frames_per_keyframe: float = 1) -> None:
         self._level = rng.uniform(0.17, 0.36)
-        self._rate = rng.choice([0.03, 0.1, 0.25]) / frames_per_keyframe
+        self._rate = min(rng.choice([0.03, 0.1, 0.25]) / frames_per_keyframe, 1)
         self._balance = rng.uniform(0.4, 0.85)
         self._log_mean: np.ndarray | None = None
         linear = (np.arange(256) / 160) ** 2

@@ -35,7 +35,7 @@ def generate(
     device: str = "cpu",
     samples: int = 4,
     motion: str | None = None,
-    frames_per_keyframe: int = 1,
+    frames_per_keyframe: float = 1,
 ) -> Sequence:
     """`count` views of `size` (width, height), spaced like keyframes.
 

@@ -51,7 +51,8 @@ def write_recorded(path: Path, settings: Settings, folder: Path, views: int) -> 
         color = np.stack([frame.color for frame in part])
         depth_m = np.array([frame.depth_m for frame in part])
         number = 10**7 + zlib.crc32(color[0].tobytes()) % (9 * 10**7)
-        Room(part[0].camera, poses, color, depth_m).save(numbered(folder, number))
+        parts = np.full(depth_m.shape, -1, np.int8)
+        Room(part[0].camera, poses, color, depth_m, parts).save(numbered(folder, number))
         written += 1
     if not written:
         raise UserError(f"{path} has fewer than {MIN_VIEWS} keyframes with depth to train on.")

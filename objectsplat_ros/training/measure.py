@@ -9,8 +9,7 @@ from scipy.spatial import cKDTree
 
 from objectsplat_ros.core.keyframe import Keyframe, PosedImage
 from objectsplat_ros.core.transfer import CPU, indices
-from objectsplat_ros.depth.refiner import DepthRefiner
-from objectsplat_ros.depth.stereo import Stereo
+from objectsplat_ros.depth.stereo import Stereo, load_stereo
 from objectsplat_ros.map.layers import Layers
 from objectsplat_ros.map.region import Region
 from objectsplat_ros.quicksplat.gradients import shrunk
@@ -18,21 +17,22 @@ from objectsplat_ros.quicksplat.grid import Grid
 from objectsplat_ros.quicksplat.loop import with_context
 from objectsplat_ros.settings.mapping import MapSettings
 from objectsplat_ros.settings.reconstruction import StereoSettings
-from objectsplat_ros.synthetic.flaws import degrade, perturb
+from objectsplat_ros.synthetic.flaws import degrade, mistime, perturb
 from objectsplat_ros.training.region_samples import VOXEL_M, RegionSample, stored_view, to_records
 from objectsplat_ros.training.rooms import Room
 from objectsplat_ros.training.truth import BAND
-from objectsplat_ros.weights import load_weights
 
 POINT_LIMITS = (1000, 150_000)
 OLDER_VIEWS = 4
+ROUGHNESS = 2.0  # of the poses, as the depth networks do better on these rooms than on real ones
 _MAP = MapSettings(voxel_m=VOXEL_M, memory_mb=4096)
 
 
-def flawed(room: Room, rng: np.random.Generator) -> list[PosedImage]:
+def flawed(room: Room, rng: np.random.Generator, roughness: float = 1.0) -> list[PosedImage]:
     """As a real camera and a real localiser would give them."""
     colors = degrade(room.color, room.world_from_camera, rng)
-    usable, poses = np.ones(room.depth_m.shape[1:], bool), perturb(room.world_from_camera, rng)
+    poses = perturb(mistime(room.world_from_camera, rng), rng, roughness)
+    usable = np.ones(room.depth_m.shape[1:], bool)
     return [
         PosedImage(number, number, room.camera, pose, pose, color, usable)
         for number, (color, pose) in enumerate(zip(colors, poses, strict=True))
@@ -40,6 +40,7 @@ def flawed(room: Room, rng: np.random.Generator) -> list[PosedImage]:
 
 
 def run_stereo(stereo: Stereo, images: list[PosedImage]) -> list[Keyframe]:
+    """In the order in which they come, so some may come twice."""
     return [keyframe for image in images for keyframe in stereo.add(image)] + stereo.flush()
 
 
@@ -72,10 +73,10 @@ def write_regions(
     if finished.exists():
         return
     rng = np.random.default_rng([seed, int(path.stem)])
-    room = Room.load(path)
+    room = Room.load(path).mirrored()
     truths = _true_keyframes(room)
-    stereo = Stereo(settings, load_weights(DepthRefiner(), "doubt", weights))
-    keyframes = run_stereo(stereo, flawed(room, rng))
+    latest = run_stereo(load_stereo(settings, weights, CPU), flawed(room, rng, ROUGHNESS))
+    keyframes = list({keyframe.number: keyframe for keyframe in latest}.values())
     measured, true = Layers(_MAP, CPU), Layers(_MAP, CPU)
     start = 0
     while start < len(keyframes):

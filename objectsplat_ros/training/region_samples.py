@@ -22,7 +22,7 @@ from objectsplat_ros.training.truth import Truth
 VOXEL_M = 0.04
 TRUE_VIEWS = 5  # those that see most of the region
 _STORED = ("color", "world_from_camera", "depth_m", "sigma_m")
-_REST = ("normal", "color", "weight", "spread_m")
+_REST = ("normal", "color", "weight", "spread_m", "guessed")
 
 # `Points` on disk, with positions in the world frame.
 POINT = np.dtype(
@@ -33,6 +33,7 @@ POINT = np.dtype(
         ("color", "<f4", 3),
         ("weight", "<f4"),
         ("spread_m", "<f4"),
+        ("guessed", "<f4"),
     ]
 )
 

@@ -17,6 +17,7 @@ from objectsplat_ros.training.fit import Losses, mean_over
 
 BAND = 3  # cells this near the surface know their nearest true point
 ON_SURFACE = 1.0
+WORTH_KEEPING = 1.5  # a wall that is this far off still serves a planner better than a hole
 OVERHANG = 2.5  # how much worse it is to pass a surface's edge than to lie in front of it
 RIM = 0.6  # a true point stands for a disc this wide; a wider one would fatten silhouettes
 HOLE_COST = 0.7  # what an empty pixel costs: as much as depth that is 2.3 voxels off
@@ -87,7 +88,7 @@ def surfel_losses(voxels: Voxels, truth: Truth, view: View) -> Losses:
     return {
         "position": 0.7 * mean_over(torch.log1p(step.norm(dim=1) / 0.3), near),
         "normal": 0.3 * mean_over((normalize(values[:, latent.NORMAL]) - normal).norm(dim=1), near),
-        "opacity": binary_cross_entropy_with_logits(belief, (distance < 1.2 * ON_SURFACE).float()),
+        "opacity": binary_cross_entropy_with_logits(belief, (distance < WORTH_KEEPING).float()),
         "depth": depth + losses.distortion(rendering, known),
         "color": losses.photometric(rendering, view, mask, log_gain),
     }

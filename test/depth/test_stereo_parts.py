@@ -12,8 +12,8 @@ from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.refiner import DepthRefiner
 from objectsplat_ros.depth.stereo import Stereo
 from objectsplat_ros.synthetic.sequence import generate
+from objectsplat_ros.training.generate import room_of
 from objectsplat_ros.training.measure import flawed, run_stereo
-from objectsplat_ros.training.rooms import Room
 from objectsplat_ros.weights import load_weights
 
 
@@ -65,8 +65,7 @@ def gain_by_doubt(given, true_m):
 def test_doubt_mends_the_depth_of_unseen_rooms_on_average():
     gains = []
     for seed in range(4):
-        made = generate(7_000_000 + seed, 8, samples=1)
-        room = Room(made.camera, made.world_from_camera, made.color, made.depth_m)
+        room = room_of(generate(7_000_000 + seed, 8, samples=1))
         given = flawed(room, np.random.default_rng(seed))
         gains.append(gain_by_doubt(given, room.depth_m))
     assert np.mean(gains) > 0

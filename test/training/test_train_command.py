@@ -18,7 +18,7 @@ from objectsplat_ros.synthetic.tours import demo_room
 from objectsplat_ros.training import fit
 from objectsplat_ros.training.rooms import Room, listed
 
-NETWORKS = ("doubt", "initializer", "refiners")
+NETWORKS = ("doubt", "prior", "guide", "initializer", "refiners")
 
 
 def train(out, *arguments):
@@ -27,11 +27,14 @@ def train(out, *arguments):
 
 def test_fine_tuning_on_a_bag_gives_weights_that_the_mapper_loads(tmp_path, monkeypatch):
     monkeypatch.setattr("objectsplat_ros.training.splat_stages.VALIDATION_REGIONS", 1)
+    for stage in ("prior", "guide"):
+        monkeypatch.setattr(f"objectsplat_ros.training.{stage}_stage.VALIDATION_BATCHES", 1)
+    monkeypatch.setattr("objectsplat_ros.training.stages.STILLS_PER_ROOM", 2)
     tour, out = demo_room(), tmp_path / "out"
     poses = tour.world_from_camera[:6]
     write_bag(tmp_path / "bag", replace(tour, world_from_camera=poses))
     arguments = "all", "--bag", tmp_path / "bag", "--fine-tune", "--rooms", 1, "--views", 6
-    assert train(out, *arguments, "--steps", 2) == 0
+    assert train(out, *arguments, "--steps", 2, "--draws", 1) == 0
 
     generated, recorded = map(Room.load, listed(out / "rooms"))
     assert len(generated.color) == len(recorded.color) == 6 and recorded.depth_m.mean() > 1

@@ -1,0 +1,142 @@
+"""The image prior, its solver, and what they may and may not add to a map."""
+
+import numpy as np
+import pytest
+import torch
+from support import mapping
+from support.scenes import look_at
+
+from objectsplat_ros.core.frames import Frame
+from objectsplat_ros.core.transfer import CPU
+from objectsplat_ros.depth import backbone
+from objectsplat_ros.depth.guidance import resampled_inverse
+from objectsplat_ros.depth.integration import integrate, terms_of
+from objectsplat_ros.depth.stereo import load_stereo
+from objectsplat_ros.errors import UserError
+from objectsplat_ros.hub import load_model
+from objectsplat_ros.mapper import Mapper
+from objectsplat_ros.settings.reconstruction import StereoSettings
+from objectsplat_ros.synthetic.render import Exposure, render
+from objectsplat_ros.synthetic.sequence import generate
+from objectsplat_ros.synthetic.tours import demo_room
+from objectsplat_ros.training.generate import room_of
+from objectsplat_ros.training.measure import flawed, run_stereo
+
+MODEL = StereoSettings().prior_model
+
+
+def test_the_backbone_equals_the_model_that_transformers_runs(monkeypatch):
+    from transformers import Dinov2Model
+
+    monkeypatch.setattr(backbone, "model_dtype", lambda _: torch.float32)
+    color = 255 * torch.rand(1, 3, 56, 84, generator=torch.Generator().manual_seed(0))
+    mean, deviation = torch.tensor([backbone._MEAN, backbone._DEVIATION])[..., None, None]
+    with torch.no_grad():
+        states = load_model(Dinov2Model, MODEL)(
+            (color - mean) / deviation, output_hidden_states=True
+        )
+    taps = [states.hidden_states[tap][:, 1:] for tap in backbone.TAPS]
+    expected = torch.cat([torch.nn.functional.layer_norm(each, (384,)) for each in taps], 2)
+    found = backbone.Backbone(MODEL, CPU)(color).flatten(2).mT
+    assert (found - expected).abs().max() < 0.01
+
+
+def test_a_folder_without_the_model_is_named(tmp_path):
+    with pytest.raises(UserError, match="objectsplat fetch"):
+        backbone.Backbone(str(tmp_path), CPU)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slopes_and_one_value_give_the_image_back(seed):
+    rng = torch.Generator().manual_seed(seed)
+    height, width = torch.randint(3, 20, (2,), generator=rng).tolist()
+    image = torch.randn(1, 1, height, width, generator=rng)
+    weights, targets = torch.rand(1, 6, height, width, generator=rng) + 0.1, terms_of(image)
+    weights[:, 0], targets[:, 0] = 1e-9, 0
+    weights[0, 0, 1, 1], targets[0, 0, 1, 1] = 1, image[0, 0, 1, 1]
+    solved, give = integrate(weights, targets)
+    assert (solved - image).abs().max() < 1e-3
+    assert give[0, 0, 1, 1] < give[0, 0, -1, -1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_solver_has_the_gradients_of_finite_differences(seed):
+    rng = torch.Generator().manual_seed(seed)
+    given = (torch.rand(2, 2, 6, 5, 7, generator=rng) + 0.1).requires_grad_()
+    step, probe = 1e-3 * torch.randn(given.shape, generator=rng), torch.randn(5, 7, generator=rng)
+
+    def outcome(both):
+        return (integrate(*both)[0] * probe).sum()
+
+    outcome(given).backward()
+    with torch.no_grad():
+        change = (outcome(given + step) - outcome(given - step)) / 2
+    assert float((given.grad * step).sum()) == pytest.approx(float(change), abs=2e-5)
+
+
+def test_resampling_keeps_a_plane_flat_and_an_edge_sharp():
+    ramp = 0.2 + 0.05 * torch.arange(12.0)[:, None].expand(12, 16)
+    assert resampled_inverse(ramp, 36, 48)[3:-3].diff(2, 0).abs().max() < 1e-5
+    step = torch.where(torch.arange(16) < 7, 1.0, 0.5).expand(12, 16)
+    assert set(resampled_inverse(step, 31, 41).mul(1000).round().unique().tolist()) == {500, 1000}
+
+
+def test_guided_depth_beats_stereo_on_unseen_rooms_and_knows_its_error():
+    right, ratios = [], []
+    for seed in range(3):
+        room = room_of(generate(7_000_000 + seed, 8, samples=1))
+        images = flawed(room, np.random.default_rng(seed))
+        for keyframe in run_stereo(load_stereo(StereoSettings(planes=64), "", CPU), images):
+            if keyframe.unguided:
+                true_m = room.depth_m[keyframe.number]
+                both = keyframe.as_measured().depth_m, keyframe.depth_m
+                errors_m = [np.abs(each.numpy() - true_m) for each in both]
+                right.append([np.mean(each < 0.05) for each in errors_m])
+                ratios.append(np.median(errors_m[1] / keyframe.sigma_m.numpy()))
+    by_stereo, guided = np.mean(right, 0)
+    assert guided > by_stereo + 0.05
+    assert 0.3 < np.median(ratios) < 1.5
+
+
+@pytest.fixture(scope="module")
+def turn_then_drive():
+    """Frames of a camera that turns half round on the spot and then travels, and true depth."""
+    tour = demo_room()
+    route = tour.world_from_camera[:12]
+    eye, ahead = route[0, :3, 3], route[0, :3, 2]
+    yaws = np.arctan2(ahead[1], ahead[0]) + np.radians(np.arange(180, 0, -20))
+    poses = [*(look_at(eye, eye + np.array([np.cos(a), np.sin(a), -0.7])) for a in yaws), *route]
+    exposure, frames, depths_m = Exposure(np.random.default_rng(0)), [], []
+    for number, view in enumerate(render(tour.scene, tour.camera, np.array(poses), 1)):
+        given = tour.camera, exposure.develop(view[0]), poses[number], np.eye(4)
+        frames.append(Frame(number * mapping.STEP_NS, "map", *given))
+        depths_m.append(view[1])
+    return frames, depths_m
+
+
+def test_turning_on_the_spot_alone_gives_no_surface(turn_then_drive):
+    assert not mapping.mapped(turn_then_drive[0][:9], profile="quality").map.has_surface
+
+
+@pytest.mark.parametrize("prior", ["always", "needed"])
+def test_a_turn_is_completed_once_there_is_scale_and_frees_nothing(
+    turn_then_drive, prior, tmp_path
+):
+    frames, depths_m = turn_then_drive
+    guided, plain = (mapping.mapped(frames, stereo__prior=each) for each in (prior, "never"))
+    guided.save(tmp_path / "map.osplat")
+    guided = Mapper.load(tmp_path / "map.osplat", guided.settings)
+    first = next(each for each in guided.map.keyframes if each.depth_m.any())
+    assert not first.as_measured().depth_m.any()
+    assert np.median(np.abs(first.depth_m.numpy() / depths_m[first.number] - 1)) < 0.1
+    pose = frames[first.number].map_from_camera
+
+    def in_first_view(mapper):
+        cloud = mapping.whole(mapper).cloud
+        return cloud[frames[0].camera.project((cloud["position"] - pose[:3, 3]) @ pose[:3, :3])[2]]
+
+    seen = in_first_view(guided)
+    assert len(seen) > 500 + len(in_first_view(plain)) and seen["completed"].mean() > 0.9
+    points = np.random.default_rng(0).uniform(-4, 4, (50_000, 3))
+    free = [each.map.layers.free.at(points) for each in (guided, plain)]
+    assert free[0].any() and np.array_equal(*free)
