@@ -33,7 +33,7 @@ from objectsplat_ros.settings.load import load_settings
 from objectsplat_ros.synthetic.flaws import degrade, perturb
 from objectsplat_ros.synthetic.sequence import generate
 
-FIRST_ROOM, VIEWS = 5_000_000, 24
+FIRST_ROOM, VIEWS = 6_000_000, 24
 SCENES = ("hololens_room", "replica_apt0_upper", "tum_fr3_cabinet")
 FIGURES = ("abs_err_m", "acc_2cm", "acc_5cm", "acc_10cm", "chamfer_m", "fscore", "seconds")
 ADAM = 16
@@ -54,20 +54,31 @@ def settings_of(row):
     return load_settings("quality", overrides={"objects.enabled": False, **values})
 
 
-class RememberingMapper(Mapper):
-    """Shares stereo's results with the other rows of its scene, by keyframe number."""
+class RememberedStereo:
+    """Shares stereo's results with the other rows of its scene, call by call."""
 
+    waiting_for_motion = False
+
+    def __init__(self, stereo, results):
+        self._stereo, self._results, self._calls = stereo, results, 0
+
+    def add(self, image):
+        return self._next(lambda: self._stereo.add(image))
+
+    def flush(self):
+        return self._next(self._stereo.flush)
+
+    def _next(self, call):
+        self._calls += 1
+        if self._calls not in self._results:
+            self._results[self._calls] = call()
+        return self._results[self._calls]
+
+
+class RememberingMapper(Mapper):
     def __init__(self, settings, measured):
         super().__init__(settings)
-        self._known, self._replaying = measured, bool(measured)
-
-    def _measure(self, image):
-        return [self._known[image.number]] if self._replaying else super()._measure(image)
-
-    def _fuse(self, measured):
-        for keyframe in measured:
-            self._known.setdefault(keyframe.number, keyframe)
-        super()._fuse(measured)
+        self._stereo = RememberedStereo(self._stereo, measured)
 
 
 def mapped(mapper, frames):

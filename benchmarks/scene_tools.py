@@ -67,10 +67,14 @@ class SceneFolder:
         return bag
 
     def map_and_score(self, name, scene, bag_flags, map_flags):
+        """A name that is no scene's is that of a course, at seed 0."""
         result, log = self._out / name, self._out / f"{name}.log"
-        bag = self.bag(scene, bag_flags)
+        if (truth := self.scenes / scene).is_dir():
+            bag = self.bag(scene, bag_flags)
+        else:
+            truth, bag = self.course(scene, 0)
         cost = run_python(["-m", "objectsplat_ros", "map", bag, "--out", result, *map_flags], log)
-        run_python([self.tools / "score.py", self.scenes / scene, result], result / "score.log")
+        run_python([self.tools / "score.py", truth, result], result / "score.log")
         scores = json.loads((result / "score.log").read_text().splitlines()[-1])
         report = json.loads((result / "report.json").read_text())
         kept = {key: report[key] for key in ("cpu_seconds", "stage_seconds", "device")}

@@ -29,40 +29,52 @@ class Row(NamedTuple):
 RGB_GRID = {"false_free": 0.01, "false_occupied": 0.03, "free_found": 0.60}
 DEPTH_GRID = RGB_GRID | {"false_occupied": 0.02}
 WALKED, DRIVEN = {"route_open": 0.60}, {"route_open": 0.95}
+TIDY, TARGETS = {"scraps": 1}, {"pieces": 1.7, "phantoms": 0}
+COURSE_RGB = ("--no-objects", "--set", "input.use_depth=false")
 TABLETOP = ("--config", str(REPOSITORY / "config/tabletop.yaml"))
 ROWS = {
     "hololens_rgb": Row(
         "hololens_room",
-        floors={"fscore": 0.68, "precision": 0.67, "peak_mb": 4096} | RGB_GRID | WALKED,
+        floors={"fscore": 0.76, "precision": 0.67, "peak_mb": 4096, "named": 0.65}
+        | (TIDY | TARGETS | RGB_GRID | WALKED),
+    ),
+    "kitchen_rgb": Row(
+        "7scenes_redkitchen", floors={"fscore": 0.55, "named": 0.40} | TIDY | TARGETS
     ),
     "replica_rgb": Row(
         "replica_apt0_upper",
-        floors={"fscore": 0.66, "miou": 0.25, "pq": 0.20, "cloud_precision": 0.70} | RGB_GRID,
+        floors={"fscore": 0.78, "miou": 0.25, "pq": 0.22, "cloud_precision": 0.70}
+        | TIDY
+        | RGB_GRID,
     ),
-    "gazebo_rgb": Row("gazebo_office", floors=RGB_GRID | DRIVEN),
-    "cabinet_rgb": Row("tum_fr3_cabinet", floors={"fscore": 0.40}),
+    "office_rgb": Row("replica_office0", floors={"fscore": 0.95, "pq": 0.42} | TIDY),
+    "gazebo_rgb": Row("gazebo_office", floors={"fscore": 0.80} | TIDY | RGB_GRID | DRIVEN),
+    "cabinet_rgb": Row("tum_fr3_cabinet", floors={"fscore": 0.87} | TIDY),
+    "painted_rgb": Row("painted", (), COURSE_RGB, {"fscore": 0.88}),
+    "late_rgb": Row("late", (), COURSE_RGB, {"fscore": 0.85}),
+    "late_depth": Row("late", (), ("--no-objects",), {"fscore": 0.97}),
     "bin_rgb": Row("princeton_bin", map_flags=TABLETOP),
     "hololens_depth": Row(
         "hololens_room", ("--depth",), floors={"fscore": 0.95} | DEPTH_GRID | WALKED
     ),
     "hololens_drift": Row("hololens_room", ("--depth", "--drift"), floors={"drift_loss": 0.05}),
     "replica_depth": Row(
-        "replica_apt0_upper", ("--depth",), floors={"miou": 0.42, "pq": 0.40} | DEPTH_GRID
+        "replica_apt0_upper", ("--depth",), floors={"miou": 0.42, "pq": 0.48} | DEPTH_GRID
     ),
     "replica_masks": Row(
         "replica_apt0_upper",
         ("--depth", "--masks"),
         ("--masks", "/camera/color/instances"),
-        {"miou": 0.87, "pq": 0.85, "cloud_precision": 0.90},
+        {"miou": 0.90, "pq": 0.85, "cloud_precision": 0.90},
     ),
     "gazebo_depth": Row("gazebo_office", ("--depth",), floors=DEPTH_GRID | DRIVEN),
     "cabinet_depth": Row("tum_fr3_cabinet", ("--depth",), floors={"miou": 0.80}),
     "bin_depth": Row("princeton_bin", ("--depth",), TABLETOP),
 }
-UPPER_BOUNDS = ("false_free", "false_occupied", "peak_mb", "drift_loss")
+UPPER_BOUNDS = ("false_free", "false_occupied", "peak_mb", "drift_loss", "scraps", *TARGETS)
 TABLES = (
-    "fscore precision recall chamfer_m abs_err_m acc_2cm acc_5cm acc_10cm coverage",
-    "miou pq cloud_precision cpu_s wall_s peak_mb device",
+    "fscore precision recall chamfer_m abs_err_m acc_2cm acc_5cm acc_10cm coverage scraps",
+    "whole named pieces phantoms miou pq cloud_precision cpu_s wall_s peak_mb device",
     "false_free false_occupied free_found route_open",
 )
 
