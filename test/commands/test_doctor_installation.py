@@ -23,7 +23,7 @@ def test_the_pinned_models_and_the_rasterizer_run(capsys):
     assert main(["fetch"]) == 0
     assert [local_folder(name).name for name in REVISIONS] == list(REVISIONS.values())
     status, said = doctor(capsys)
-    assert status == 0 and said.count("loads and runs") == 3 and "renders" in said
+    assert status == 0 and said.count("loads and runs") == 4 and "renders" in said
 
 
 def cut_short(source, target):

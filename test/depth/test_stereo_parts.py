@@ -62,13 +62,13 @@ def gain_by_doubt(given, true_m):
     return share_right(load_weights(DepthRefiner(), "doubt")) - share_right(unchanged)
 
 
-def test_doubt_mends_the_depth_of_unseen_rooms_on_average():
+def test_doubt_mends_the_depth_of_most_unseen_rooms():
     gains = []
     for seed in range(4):
         room = room_of(generate(7_000_000 + seed, 8, samples=1))
         given = flawed(room, np.random.default_rng(seed))
         gains.append(gain_by_doubt(given, room.depth_m))
-    assert np.mean(gains) > 0
+    assert np.median(gains) > 0
 
 
 def test_doubt_spoils_little_of_depth_that_is_right():

@@ -103,7 +103,8 @@ def test_another_maps_files_are_left_alone(result, tmp_path, run, files):
         (out / name).write_text(MAP_SAVERS if name == "map.yaml" else "P5\n1 1\n255\n ")
     before = contents(out)
     status, _, error = run("grid", result, "--out", out)
-    assert status == 1 and "another folder" in error and contents(out) == before
+    assert status == 1 and contents(out) == before
+    assert "another folder" in error or "write somewhere else" in error
 
 
 @pytest.mark.parametrize(

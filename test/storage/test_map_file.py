@@ -187,12 +187,22 @@ def test_a_version_1_file_from_stereo_keeps_its_surface_and_gains_ground(tmp_pat
     )
 
 
+def contents_of(page):
+    """Without the guessed share, which has to be zero where a page has one."""
+    if "blocks" in page:
+        assert not page["blocks"][..., 6:].any()
+        page = page | {"blocks": page["blocks"][..., :6]}
+    return {name: array.tobytes() for name, array in page.items()}
+
+
 def test_a_version_2_file_opens_whole_and_resumes(tmp_path):
     old = FIXTURE.with_stem("version_2")
     loaded = Mapper.load(old, mapping.settings(input__check_up=False))
     loaded.save(tmp_path / "map.osplat")
     with read_map(old) as (version, state, pages), read_map(tmp_path / "map.osplat") as new:
-        before, after = ({key: data for key, _, data in each} for each in (pages, new[2]))
+        before, after = (
+            {key: contents_of(page) for key, page, _ in each} for each in (pages, new[2])
+        )
     renamed = {(key[0].replace("evidence", "tsdf"), *key[1:]): data for key, data in before.items()}
     assert version == 2 and {key[0] for key in after} >= {"tsdf", "free", "hits", "anchors"}
     assert after == {key: data for key, data in renamed.items() if key[0] != "surface"}
