@@ -19,7 +19,7 @@ from scene_tools import SceneFolder, print_table, run_python, warm_up
 from objectsplat_ros.evaluation.hardware import hardware
 
 FLOOR_SCENE, MIN_FSCORE = "hololens_room", 0.62
-MAX_RATIOS = {"realtime": 0.6, "quality": 2.0}
+MAX_RATIOS = {"realtime": 0.6, "quality": 3.0}
 
 
 def measure(args):

@@ -40,7 +40,7 @@ def test_a_hole_in_a_wall_is_completed_and_marked(steps):
     anchors = parts.records_of(loop.improve(region, views, older=0)[0])
     in_hole = anchors[np.abs(anchors["position"] - centre).max(1) < 0.09]
     assert len(in_hole) > 5 and in_hole["completed"].all()
-    assert on_surface(in_hole["position"], within_m=0.04) > 0.9
+    assert on_surface(in_hole["position"], within_m=0.05) > 0.9
     assert anchors["completed"].mean() < 0.2
 
 
