@@ -208,5 +208,5 @@ def resampled_inverse(inverse: torch.Tensor, height: int, width: int) -> torch.T
     """Inverse depth [h, w] at another size: exact on a plane, and never a blend across an edge."""
     around = padded_by(inverse, 1, "replicate")[0]
     bend = around[1:-1].diff(2, 1).abs() + around[:, 1:-1].diff(2, 0).abs()
-    sharp, bend = resized(torch.stack([inverse, bend]), height, width, "nearest-exact")
+    sharp, bend = _picked(torch.stack([inverse, bend]), (height, width))
     return torch.where(bend < 0.03 * sharp, resized(inverse, height, width), sharp)

@@ -7,6 +7,7 @@ from torch.nn.functional import elu, normalize
 
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
+from objectsplat_ros.objectgs.captions import caption_tokens
 from objectsplat_ros.objectgs.sam import normalised
 
 _MEAN = (0.4815, 0.4578, 0.4082)
@@ -76,12 +77,6 @@ class DetectorText:
 
     @torch.inference_mode()
     def embed(self, texts: list[str]) -> np.ndarray:
-        tokens = self._tokenizer(
-            [f"a photo of a {text.lower()}" for text in texts],
-            padding="max_length",
-            truncation=True,
-            max_length=self._model.config.max_position_embeddings,
-            return_tensors="pt",
-        )["input_ids"]
+        tokens = caption_tokens(self._tokenizer, texts, self._model.config.max_position_embeddings)
         pooled = torch.cat([self._model(part).pooler_output for part in tokens.split(64)])
         return normalize(self._projection(pooled)).numpy()

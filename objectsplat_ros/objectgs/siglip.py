@@ -6,6 +6,7 @@ import torch
 
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
+from objectsplat_ros.objectgs.captions import caption_tokens
 
 _CROP_PX = 224
 _CONTEXT = 0.1  # of the object's size, on each side
@@ -38,13 +39,7 @@ class TextTower:
     @torch.inference_mode()
     def embed(self, texts: list[str]) -> np.ndarray:
         # SigLIP was trained on padded text and reads its result at the last position.
-        tokens = self._tokenizer(
-            [f"a photo of a {text.lower()}" for text in texts],
-            padding="max_length",
-            truncation=True,
-            max_length=self._model.config.max_position_embeddings,
-            return_tensors="pt",
-        )["input_ids"]
+        tokens = caption_tokens(self._tokenizer, texts, self._model.config.max_position_embeddings)
         return np.vstack([_unit(self._model(part).pooler_output) for part in tokens.split(16)])
 
 
