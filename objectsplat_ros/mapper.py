@@ -26,11 +26,13 @@ from objectsplat_ros.objectgs.mask_queue import MaskQueue
 from objectsplat_ros.planning.track import Odometer
 from objectsplat_ros.quicksplat.loop import QuickSplat
 from objectsplat_ros.rehearsal import rehearsal_frames
+from objectsplat_ros.revision import Revision
 from objectsplat_ros.scene_map import SceneMap
 from objectsplat_ros.settings.extent import check_extent
 from objectsplat_ros.settings.tree import Settings
 
 REBUILT_TOGETHER = 10  # keyframes
+REVISED_EVERY = 3  # one keyframe in so many is a view of a revised region
 
 
 class Mapper:
@@ -40,6 +42,7 @@ class Mapper:
         self.waiting_for_motion, device = False, self.map.device
         self._stereo = load_stereo(settings.stereo, settings.weights, device)
         self._newest_solved = -1
+        self._revision = Revision(self.map.keyframes, self.settings.map.voxel_m)
         self._quicksplat = QuickSplat(settings.splat, device, settings.weights)
         self._masks, self._odometer, self._stage = MaskQueue(), Odometer(), Stages()
 
@@ -58,6 +61,7 @@ class Mapper:
         while len(self.map.unsolved) >= self.settings.map.region_keyframes:
             self._rebuild(effort)
             self._solve_next(effort)
+            self._revise(effort, paused=False)
         self.map.layers.memory.settle()
 
     def _measure(self, image: PosedImage) -> list[Keyframe]:
@@ -80,6 +84,8 @@ class Mapper:
                 is_first = not entry.measured
                 keyframe = self.map.keyframes.store(new)  # a loop may have closed since it came
                 self.map.layers.integrate(keyframe)
+                if keyframe.unguided:
+                    self._revision.note(keyframe.number)
                 if is_first:
                     radius_m = self.settings.planning.radius_m
                     entry.stretch = self._odometer.stretch(keyframe.as_measured(), radius_m)
@@ -104,15 +110,44 @@ class Mapper:
         scene.keyframes.thin_around(entries, spared=scene.unsolved)
 
     def _improve(
-        self, entries: Sequence[Entry], effort: float, older: int = 0, only: Only = None
-    ) -> None:
+        self,
+        entries: Sequence[Entry],
+        effort: float,
+        older: int = 0,
+        only: Only = None,
+        after: Region | None = None,
+    ) -> Region:
         scene = self.map
         keyframes = list(scene.keyframes.replay(entries))
-        region = Region(keyframes, scene.layers, self.settings.map.max_range_m, only)
+        region = Region(keyframes, scene.layers, self.settings.map.max_range_m, only, after)
         anchors, log_gains = self._quicksplat.improve(region, keyframes, older, effort)
         region.replace(scene.labels.carried_over(anchors, region))
         for number, log_gain in log_gains.items():
             scene.keyframes.entries[number].log_gain = log_gain
+        return region
+
+    def _revise(self, effort: float, paused: bool) -> None:
+        """Let keyframes agree on their depth, and make the surface that they see again.
+
+        Anchors stay until they are replaced, and so hand on their ids.
+        """
+        scene = self.map
+        if scene.placement.stale or effort <= 0:
+            return
+        with self._stage("revision"):
+            scene.placement.stale = self._revision.revise(paused)  # so a failure ends in a rebuild
+            while scene.placement.stale:
+                area, entries = nearest_stale_area(scene.placement.stale, scene.keyframes)
+                scene.layers.tsdf.drop(area)
+                entries, region = [e for e in entries if scene.keyframes.shapes(e)], None
+                for keyframe in scene.keyframes.replay(entries):
+                    scene.layers.tsdf.integrate(keyframe, area)
+                # Neighbours see much the same, and newer keyframes have the last word.
+                entries = entries[:: -max(REVISED_EVERY // self.settings.stereo.prior_every, 1)]
+                for first in range(0, len(entries), REBUILT_TOGETHER):
+                    group = entries[first : first + REBUILT_TOGETHER]
+                    region = self._improve(group, effort, only=area, after=region)
+                scene.placement.stale -= area
 
     def _rebuild(self, effort: float) -> None:
         """After keyframes have moved, map the stale area nearest to the robot from them again.
@@ -142,6 +177,7 @@ class Mapper:
             self._rebuild(effort)
         while self.map.unsolved:
             self._solve_next(effort)
+        self._revise(effort, paused=True)
         self.map.layers.memory.settle()
 
     def finish(self) -> None:
@@ -192,6 +228,7 @@ class Mapper:
         self._masks, self._odometer, self.waiting_for_motion = MaskQueue(), Odometer(), False
         self._stereo.reset()
         self._newest_solved = -1
+        self._revision = Revision(self.map.keyframes, self.settings.map.voxel_m)
 
     def save(self, path: Path) -> None:
         """All but the few keyframes that still wait for stereo; `flush` first to have those."""
@@ -222,6 +259,7 @@ class Mapper:
             "keyframes": scene.keyframes.next_number,
             "keyframes_kept": len(scene.keyframes.entries),
             "loop_closures": scene.placement.closures,
+            "depth_discord": self._revision.discord and round(self._revision.discord, 2),
             "resident_mb": round(memory.resident_bytes / 2**20, 1),
             "paged_mb": round(memory.pages.disk_bytes / 2**20, 1),
             "seconds": {stage: round(seconds, 3) for stage, seconds in self._stage.seconds.items()},

@@ -68,7 +68,7 @@ def _device_and_models(settings: Settings) -> Iterator[Finding]:
         device = choose_device(settings.device)
         trials.render_a_surfel(device)
         trials.run_a_kernel(device)
-        Mapper(replace(settings, stereo=replace(settings.stereo, prior="never"))).warm_up()
+        Mapper(replace(settings, stereo=replace(settings.stereo, prior_every=0))).warm_up()
     except Exception as error:
         yield Finding("FAIL", "device", f"No kernel runs, so no model is tried. {_advice(error)}")
         return
@@ -76,7 +76,7 @@ def _device_and_models(settings: Settings) -> Iterator[Finding]:
 
     objects = settings.objects
     needed = []
-    if settings.stereo.prior != "never":
+    if settings.stereo.prior_every:
         needed.append((settings.stereo.prior_model, trials.describe_a_square))
     if objects.enabled and not settings.input.masks_topic:
         needed.append((objects.box_model, trials.box_a_square))

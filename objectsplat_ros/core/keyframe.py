@@ -62,6 +62,7 @@ class Keyframe:
     log_gain: float = 0.0  # exposure: the image is the map's colour times exp(log_gain)
     ids: np.ndarray | None = None  # [H, W] uint32 map ids of its masks, if it was segmented
     unguided: Depth | None = None  # stereo's own, if the image prior has had a part in depth_m
+    shapes: bool = True  # the surface; else guided keyframes beside it do, and it only frees space
 
     def as_measured(self) -> "Keyframe":
         """Without what the prior added. Only this may clear space, or show ground."""

@@ -15,6 +15,7 @@ from objectsplat_ros.core.images import along, blur, padded_by, project, rays_of
 from objectsplat_ros.core.keyframe import Depth, PosedImage
 from objectsplat_ros.core.precision import halved_precision
 from objectsplat_ros.core.transfer import download, upload
+from objectsplat_ros.depth.axes import WallAxes
 from objectsplat_ros.depth.backbone import Backbone
 from objectsplat_ros.depth.cues import asinh
 from objectsplat_ros.depth.guide import (
@@ -82,6 +83,7 @@ class Guidance:
         self._sightings: deque[_Sighting] = deque(maxlen=REMEMBERED)
         # For each keyframe: the world heights of its floor and its ceiling, and their weights.
         self._levels: deque[np.ndarray] = deque(maxlen=LEVELS_REMEMBERED)
+        self._axes = WallAxes()
 
     def depth(self, image: PosedImage, color: torch.Tensor, found: Matched | None) -> Depth | None:
         """At the keyframe's resolution. None if nothing gives it a scale."""
@@ -94,6 +96,7 @@ class Guidance:
         features = backbone(large).float()
         with halved_precision():
             shape = prior(features, small, rays[None], upload(up[None], device, np.float32))
+        shape = self._axes.squared(shape, image.world_from_camera)
         pixels = _pixel_evidence(found, small[0])
         rise, height_m = along(rays, up.tolist()), float(image.world_from_camera[2, 3])
         if found:

@@ -11,7 +11,7 @@ from objectsplat_ros.depth.backbone import FEATURES, PATCH
 from objectsplat_ros.depth.unet import channels_last, convolution
 
 PARTS = ("other", "floor", "wall", "ceiling")
-FLOOR, CEILING = PARTS.index("floor"), PARTS.index("ceiling")
+FLOOR, WALL, CEILING = map(PARTS.index, ("floor", "wall", "ceiling"))
 PATCHES = 300  # that an image is resized to
 CELLS = 4  # of the result, along a patch
 CHANNELS = 12

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -81,6 +81,7 @@ class Stereo:
         self._typical_m, self._near_m = FIRST_DEPTH_M, FIRST_DEPTH_M / 4
         self._unmatched: list[_View] = []
         self._matched_since = 0  # the oldest of those
+        self._last_guided: PosedImage | None = None
         self.waiting_for_motion = True
         if self._guidance:
             self._guidance.reset()
@@ -141,11 +142,22 @@ class Stereo:
         if not (guidance := self._guidance):
             return keyframe
         # Those that follow unmatched keyframes show the floor and the ceiling that will scale them.
-        wanted = self._settings.prior == "always" or again or not found or self._unmatched
+        wanted = bool(again or not found or self._unmatched) or self._is_due(view.image)
         guided = guidance.depth(view.image, view.color, found) if wanted else None
         if found:
             guidance.remember(view.image, found)
-        return with_guidance(keyframe, guided) if guided else keyframe
+        if guided and not again:
+            self._last_guided = view.image
+        return with_guidance(keyframe, guided) if guided else replace(keyframe, shapes=wanted)
+
+    def _is_due(self, image: PosedImage) -> bool:
+        """In its turn, or if skipping it may leave surface out: before a pause, or in a swerve."""
+        if (last := self._last_guided) is None or not self._waiting and self._settings.delay:
+            return True
+        facing = last.odom_from_camera[:3, 2] @ image.odom_from_camera[:3, 2]
+        half_view_rad = np.arctan2(image.camera.width / 2, image.camera.fx)
+        in_turn = image.number - last.number >= self._settings.prior_every
+        return in_turn or bool(facing < np.cos(half_view_rad))
 
     @torch.no_grad()
     def _measure(self, view: _View) -> tuple[Keyframe, Matched | None, bool]:
@@ -234,7 +246,7 @@ def load_stereo(settings: StereoSettings, weights: str, device: torch.device) ->
     """With the trained networks. The prior's are read with the first image that needs stereo."""
     refiner = load_weights(DepthRefiner(), "doubt", weights).to(device)
     networks = partial(load_networks, settings.prior_model, weights, device)
-    guidance = None if settings.prior == "never" else Guidance(networks)
+    guidance = Guidance(networks) if settings.prior_every else None
     return Stereo(settings, refiner, device, guidance=guidance)
 
 

@@ -39,7 +39,13 @@ def encode(keyframe: Keyframe) -> Arrays:
         page[prefix + "sigma"] = sigma.copy()
     if ground and ground.plane is not None:
         page["ground"] = ground.plane
+    if not keyframe.shapes:
+        page["shapes"] = np.array(False)
     return page if keyframe.ids is None else page | encode_ids(keyframe.ids)
+
+
+def encode_depth(depth_m: torch.Tensor) -> Arrays:
+    return {"depth": download(depth_codes(depth_m).short()).view(np.uint16)}
 
 
 def encode_ids(ids: np.ndarray) -> Arrays:
@@ -68,7 +74,12 @@ def decode(page: Arrays, device: torch.device) -> dict[str, Any]:
         "unguided": depth_of(_DEPTHS[1]) if _DEPTHS[1] + "depth" in page else None,
         "ground": marks if "level" in page else None,
         "ids": decode_ids(page),
+        "shapes": decode_shapes(page),
     }
+
+
+def decode_shapes(page: Arrays) -> bool:
+    return bool(page.get("shapes", True))
 
 
 def decode_ids(page: Arrays) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.keyframe import Keyframe
@@ -14,6 +15,7 @@ from objectsplat_ros.core.tiles import TILE, Tile, tiles_between, tiles_in_view
 from objectsplat_ros.core.transfer import download, upload
 from objectsplat_ros.map import keyframe_codec
 from objectsplat_ros.map.memory import Memory
+from objectsplat_ros.map.packing import Arrays
 from objectsplat_ros.map.pages import PageKey
 from objectsplat_ros.settings.mapping import MapSettings
 
@@ -104,12 +106,17 @@ class KeyframeStore:
         return self.load(entry)
 
     def store_ids(self, number: int, ids: np.ndarray) -> None:
-        entry = self.entries[number]
+        self._amend(self.entries[number], keyframe_codec.encode_ids(ids), ids=ids)
+        self.entries[number].has_ids = True
+
+    def store_depth(self, entry: Entry, depth_m: torch.Tensor) -> None:
+        self._amend(entry, keyframe_codec.encode_depth(depth_m), depth_m=depth_m)
+
+    def _amend(self, entry: Entry, encoded: Arrays, **images: Any) -> None:
         if page := self._pages.get(_key(entry)):
-            self._pages.put(_key(entry), page | keyframe_codec.encode_ids(ids))
-        if number in self._newest:
-            self._newest[number] = replace(self._newest[number], ids=ids)
-        entry.has_ids = True
+            self._pages.put(_key(entry), page | encoded)
+        if entry.number in self._newest:
+            self._newest[entry.number] = replace(self._newest[entry.number], **images)
 
     def store_marks(self, keyframe: Keyframe) -> None:
         """Of a keyframe that has its page. The images there stay as they are."""
@@ -135,6 +142,12 @@ class KeyframeStore:
         if keyframe := self._newest.get(entry.number):
             return keyframe.ids
         return keyframe_codec.decode_ids(self._pages.get(_key(entry)) or {})
+
+    def shapes(self, entry: Entry) -> bool:
+        """`load(entry).shapes`, without decoding the rest."""
+        if keyframe := self._newest.get(entry.number):
+            return keyframe.shapes
+        return keyframe_codec.decode_shapes(self._pages.get(_key(entry)) or {})
 
     def depth_at(self, entry: Entry, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Of a few pixels, on the host, and the same before and after a save."""

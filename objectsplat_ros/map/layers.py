@@ -33,7 +33,8 @@ class Layers:
         self.by_name = {layer.name: layer for layer in tiled}
 
     def integrate(self, keyframe: Keyframe, only: Only = None) -> None:
-        self.tsdf.integrate(keyframe, only)
+        if keyframe.shapes:
+            self.tsdf.integrate(keyframe, only)
         keyframe = keyframe.as_measured()
         self.free.integrate(keyframe, only)
         self.hull.integrate(keyframe, only)

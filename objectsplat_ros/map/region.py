@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.images import dilate, project
 from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.core.points import Points, positions_of
@@ -18,15 +19,27 @@ from objectsplat_ros.splat.anchors import Anchors, camera_from_origin
 DEPTH_MARGIN = 6  # voxels behind the measured depth
 HOLE_MARGIN = 25  # voxels behind the farthest measured depth, for pixels that have none
 
+_Sight = tuple[Pinhole, np.ndarray, torch.Tensor]  # a camera, its pose, and how deep it reaches
+
 
 class Region:
-    """The cells in the keyframes' views and not far behind their depth, in `only` those tiles."""
+    """The cells in the keyframes' views and not far behind their depth, in `only` those tiles.
+
+    It leaves out what the region that it comes `after` has covered, and those before that.
+    """
 
     def __init__(
-        self, keyframes: Sequence[Keyframe], layers: Layers, range_m: float, only: Only = None
+        self,
+        keyframes: Sequence[Keyframe],
+        layers: Layers,
+        range_m: float,
+        only: Only = None,
+        after: "Region | None" = None,
     ) -> None:
         self._layers, self._voxel_m = layers, layers.voxel_m
         self._views = [(keyframe, self._reach_m(keyframe, range_m)) for keyframe in keyframes]
+        self._sights = [(k.camera, k.world_from_camera, reach_m) for k, reach_m in self._views]
+        self._done: list[_Sight] = [*after._done, *after._sights] if after else []
         self._origin = keyframes[0].world_from_camera[:3, 3]
         furthest_m = torch.stack([reach_m.max() for _, reach_m in self._views]).tolist()
         seen: set[Tile] = set()
@@ -40,14 +53,18 @@ class Region:
         self.anchors = layers.anchors.gather(self._held)  # as they are before the update
 
     def covers(self, cells: torch.Tensor) -> torch.Tensor:
-        covered = torch.zeros(len(cells), dtype=torch.bool, device=cells.device)
         if not self.tiles:
-            return covered
+            return torch.zeros(len(cells), dtype=torch.bool, device=cells.device)
         centres = positions_of(cells, 0.0, self._voxel_m, self._origin)
-        for keyframe, reach_m in self._views:
-            pixel, seen, depth_m = self._project(keyframe, centres)
-            covered |= seen & (depth_m < reach_m.take(pixel))
-        return covered & self._index.has(cells)
+        covered = self._reached(self._sights, centres) & self._index.has(cells)
+        return covered & ~self._reached(self._done, centres) if self._done else covered
+
+    def _reached(self, sights: list[_Sight], points: torch.Tensor) -> torch.Tensor:
+        reached = torch.zeros(len(points), dtype=torch.bool, device=points.device)
+        for camera, pose, reach_m in sights:
+            pixel, seen, depth_m = project(points, camera, camera_from_origin(pose, self._origin))
+            reached |= seen & (depth_m < reach_m.take(pixel))
+        return reached
 
     def predecessors(self, anchors: Anchors) -> tuple[torch.Tensor, torch.Tensor]:
         """`CellIndex.nearest` among the anchors from before the update, of which there are some."""
@@ -79,7 +96,8 @@ class Region:
         centres = positions_of(guessed.cell, 0.0, self._voxel_m, self._origin)
         passed = torch.zeros_like(rows)
         for keyframe, _ in self._views:
-            pixel, seen, depth_m = self._project(keyframe, centres)
+            pose = camera_from_origin(keyframe.world_from_camera, self._origin)
+            pixel, seen, depth_m = project(centres, keyframe.camera, pose)
             measured_m, sigma_m = keyframe.depth_m.take(pixel), keyframe.sigma_m.take(pixel)
             confident = seen & ((sigma_m < self._voxel_m) | keyframe.from_sensor)
             passed += confident & (depth_m < measured_m - 3 * sigma_m - 3 * self._voxel_m)
@@ -95,10 +113,6 @@ class Region:
         new = going.new_ones(len(anchors))
         stays, changed = torch.cat([~going, new]), torch.cat([going, new])
         self._layers.anchors.replace(self.tiles, Anchors(table, self._voxel_m), stays, changed)
-
-    def _project(self, keyframe: Keyframe, points: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        pose = camera_from_origin(keyframe.world_from_camera, self._origin)
-        return project(points, keyframe.camera, pose)
 
     def _reach_m(self, keyframe: Keyframe, range_m: float) -> torch.Tensor:
         """The depth to which each pixel's ray belongs to the region."""

@@ -16,11 +16,11 @@ class StereoSettings:
     planes: int = setting(
         160, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64
     )
-    prior: str = setting(
-        "always",
-        "When the image prior guides depth. needed is around keyframes that stereo cannot match.",
-        choices=("always", "needed", "never"),
-        realtime="needed",
+    prior_every: int = setting(
+        1,
+        "The image prior guides one keyframe in so many, and only those give surface. 0 = no prior.",
+        limits=(0, 8),
+        realtime=3,
     )
     prior_model: str = setting(
         "facebook/dinov2-small", "The image prior's backbone: a name on the hub, or a folder."

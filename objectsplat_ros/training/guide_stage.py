@@ -50,7 +50,7 @@ def write_evidence(
     room = Room.load(path)
     prior = load_weights(Prior(), "prior", weights)
     guidance = Guidance(lambda: Networks(_backbone(settings.prior_model, CPU), prior, record))
-    settings = replace(settings, prior="always")
+    settings = replace(settings, prior_every=1)
     stereo = Stereo(settings, load_weights(DepthRefiner(), "doubt", weights), guidance=guidance)
     measured = run_stereo(stereo, flawed(room, np.random.default_rng([seed, int(path.stem), draw])))
     for keyframe, evidence in zip([k for k in measured if k.unguided], recorded, strict=True):

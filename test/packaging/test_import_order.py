@@ -12,7 +12,7 @@ settings hub weights
 core
 depth splat sensors rehearsal
 map device
-quicksplat objectgs surface planning recordings
+quicksplat objectgs surface planning recordings revision
 scene_graph
 migration
 scene_map synthetic
