@@ -97,7 +97,8 @@ class Mapper:
         scene, count = self.map, self.settings.map.region_keyframes
         entries = scene.unsolved[:count]
         with self._stage("quicksplat"):
-            self._improve(entries, effort, older=count // 2)
+            if shaping := [entry for entry in entries if scene.keyframes.shapes(entry)]:
+                self._improve(shaping, effort, older=count // 2)
         del scene.unsolved[:count]
         if (newest := max(entries, key=lambda entry: entry.number)).number > self._newest_solved:
             scene.stamp_ns, self._newest_solved = newest.stamp_ns, newest.number

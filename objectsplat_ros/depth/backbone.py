@@ -64,7 +64,11 @@ class Backbone:
             .transpose(1, 2)
             for name in ("query", "key", "value")
         )
-        heard = scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        if self._dtype == torch.bfloat16:  # on a CPU, twice as fast as the fused kernel
+            heard = (query / query.shape[3] ** 0.5 @ key.mT).softmax(3) @ value
+        else:
+            heard = scaled_dot_product_attention(query, key, value)
+        heard = heard.transpose(1, 2).flatten(2)
         heard = self._linear(heard, at + "attention.output.dense")
         x = x + heard * self._weights[at + "layer_scale1.lambda1"]
         hidden = gelu(self._linear(self._norm(x, at + "norm2"), at + "mlp.fc1"))

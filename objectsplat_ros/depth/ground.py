@@ -132,7 +132,7 @@ class GroundTracker:
         self._last: np.ndarray | None = None  # its position in odom
         self._axle_m = 0.0  # of the base over the ground
 
-    def find(self, keyframe: PosedImage | Keyframe, views: Views) -> Ground:
+    def find(self, keyframe: PosedImage | Keyframe, views: Views, anywhere: bool = True) -> Ground:
         down = -keyframe.world_from_camera[2, :3]
         turn, position = keyframe.odom_from_camera[:3, :3], keyframe.odom_from_camera[:3, 3]
         # Summed step by step, so that a tilt of the odom frame does not grow with the distance.
@@ -144,7 +144,10 @@ class GroundTracker:
         under_base = self._under_base(keyframe, known_m)
         known = None if known_m is None else down / known_m
         planes: list[np.ndarray] = []
-        for plane in (under_base, known, search(views, down, known_m or FIRST_HEIGHT_M)):
+        searched = None
+        if anywhere or known_m is None:
+            searched = search(views, down, known_m or FIRST_HEIGHT_M)
+        for plane in (under_base, known, searched):
             if plane is not None and not any(_alike(plane, other) for other in planes):
                 planes.append(plane)
         found = [match_level(views, plane) for plane in planes]

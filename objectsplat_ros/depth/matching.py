@@ -65,6 +65,7 @@ def match(
     near_m: float,
     typical_m: float,
     planes: int,
+    thorough: bool = True,
 ) -> Match:
     poses, spacing = sources.from_reference, 1 / (planes * near_m)
     warps = homographies(camera, poses, np.outer(spacing * np.arange(1, planes + 1), (0, 0, 1)))
@@ -72,7 +73,7 @@ def match(
     rays, small = rays_of(half, grey.device), halved(grey)
     across_m = _baselines_across(rays, -np.einsum("vij,vi->vj", poses[:, :3, :3], poses[:, :3, 3]))
     trust = (across_m / (typical_m * FULL_TRUST_RAD)).clamp_(max=1)
-    taps = 2 if len(poses) >= MANY_SOURCES else 4
+    taps = 4 if thorough and len(poses) < MANY_SOURCES else 2
     costs = sweep(grey, sources.greys, warps, trust, sources.surfaces / spacing, taps)
 
     total = aggregate(costs, small, STEP / planes, JUMP, EDGE)

@@ -39,6 +39,7 @@ COMPARED = 8  # earlier depth images that may confirm a new one
 FIRST_DEPTH_M = 1.5
 NEAR_LIMITS_M = (0.05, 20.0)
 AGAIN_AFTER = 8  # matched keyframes, after which those that had no parallax are tried again
+QUICK_VIEWS, QUICK_PLANES = 4, 64  # for a keyframe that only frees space
 MIN_DISTINCT = 0.005  # with a smaller share of the image matched, all depth would be invented
 
 Refiner = Callable[[torch.Tensor], Candidates]
@@ -116,11 +117,15 @@ class Stereo:
 
     def _measure_next(self) -> Keyframe:
         view = self._waiting.popleft()
-        keyframe, found, has_parallax = self._measure(view)
+        # Those that follow unmatched keyframes show the floor and the ceiling that will scale them.
+        due = bool(self._unmatched) or self._is_due(view.image)
+        keyframe, found, has_parallax = self._measure(view, thorough=due)
         self.waiting_for_motion = found is None
         self._matched_since += bool(found and self._unmatched)
         if has_parallax:
-            return self._guided(view, keyframe, found)
+            keyframe = self._guided(view, keyframe, found, due or not found)
+            self._last_guided = view.image if keyframe.unguided else self._last_guided
+            return keyframe
         self._unmatched.append(view)
         return keyframe
 
@@ -128,7 +133,7 @@ class Stereo:
         """The camera may since have moved, or have seen what gives these a scale."""
         done, views, self._unmatched, self._matched_since = [], self._unmatched, [], 0
         for view in reversed(views):
-            keyframe = self._guided(view, *self._measure(view)[:2], again=True)
+            keyframe = self._guided(view, *self._measure(view, thorough=True)[:2], wanted=True)
             if keyframe.far_m > 0:
                 done.append(keyframe)
             elif self.waiting_for_motion:
@@ -137,22 +142,19 @@ class Stereo:
 
     @torch.no_grad()
     def _guided(
-        self, view: _View, keyframe: Keyframe, found: Matched | None, again: bool = False
+        self, view: _View, keyframe: Keyframe, found: Matched | None, wanted: bool
     ) -> Keyframe:
         if not (guidance := self._guidance):
             return keyframe
-        # Those that follow unmatched keyframes show the floor and the ceiling that will scale them.
-        wanted = bool(again or not found or self._unmatched) or self._is_due(view.image)
         guided = guidance.depth(view.image, view.color, found) if wanted else None
         if found:
             guidance.remember(view.image, found)
-        if guided and not again:
-            self._last_guided = view.image
         return with_guidance(keyframe, guided) if guided else replace(keyframe, shapes=wanted)
 
     def _is_due(self, image: PosedImage) -> bool:
         """In its turn, or if skipping it may leave surface out: before a pause, or in a swerve."""
-        if (last := self._last_guided) is None or not self._waiting and self._settings.delay:
+        pauses = self._settings.delay and not self._waiting
+        if (last := self._last_guided) is None or pauses:
             return True
         facing = last.odom_from_camera[:3, 2] @ image.odom_from_camera[:3, 2]
         half_view_rad = np.arctan2(image.camera.width / 2, image.camera.fx)
@@ -160,14 +162,18 @@ class Stereo:
         return in_turn or bool(facing < np.cos(half_view_rad))
 
     @torch.no_grad()
-    def _measure(self, view: _View) -> tuple[Keyframe, Matched | None, bool]:
-        """By stereo alone. The last says whether any other keyframe gave it parallax."""
+    def _measure(self, view: _View, thorough: bool) -> tuple[Keyframe, Matched | None, bool]:
+        """By stereo alone. The last says whether any other keyframe gave it parallax.
+
+        Unless `thorough`, it tries less, and looks for the ground only where it is expected.
+        """
         image, near_m = view.image, self._near_m
         camera, up = self._adjuster.lens(image.camera), image.world_from_camera[2, :3]
         relative = np.linalg.inv(np.stack([other.pose for other in self._recent])) @ view.pose
-        chosen = choose_sources(camera, relative, self._typical_m, self._settings.views)
+        views = self._settings.views if thorough else min(self._settings.views, QUICK_VIEWS)
+        chosen = choose_sources(camera, relative, self._typical_m, views)
         others = [self._recent[index] for index in chosen]
-        matched = self._match(camera, view.grey, others, relative[chosen], up)
+        matched = self._match(camera, view.grey, others, relative[chosen], up, thorough)
         if matched is None:
             nothing = torch.zeros_like(view.grey)
             return with_depth(image, view.color, view.usable, nothing, nothing), None, bool(others)
@@ -177,7 +183,7 @@ class Stereo:
         marks = None
         if self._matches_ground:
             greys = [other.grey for other in self._recent]
-            ground = self._ground.find(image, Views(camera, view.grey, greys, relative))
+            ground = self._ground.find(image, Views(camera, view.grey, greys, relative), thorough)
             first = found.rays, depth_m, error, near_m
             depth_m, error = ground.correct(*first)
             colors = [other.half_color for other in others[:CHECKED]]
@@ -207,6 +213,7 @@ class Stereo:
         others: list[_View],
         relative: np.ndarray,
         up: np.ndarray,
+        thorough: bool,
     ) -> tuple[Match, np.ndarray] | None:
         """With the planes that it suggests; None without parallax or texture.
 
@@ -216,7 +223,8 @@ class Stereo:
             return None
         greys = torch.stack([other.grey for other in others])
         sources = Sources(greys, torch.stack([other.surface for other in others]), relative)
-        found = match(camera, grey, sources, self._near_m, self._typical_m, self._settings.planes)
+        count = self._settings.planes if thorough else min(self._settings.planes, QUICK_PLANES)
+        found = match(camera, grey, sources, self._near_m, self._typical_m, count, thorough)
         rays, inverse, slack = found.distinct_points()
         if len(rays) < MIN_DISTINCT * found.distinct.numel():
             # Perhaps everything is nearer than the sweep reaches.

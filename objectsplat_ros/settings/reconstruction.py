@@ -7,14 +7,12 @@ from objectsplat_ros.settings.declare import setting
 
 @dataclass(frozen=True)
 class StereoSettings:
-    views: int = setting(
-        6, "Keyframes that each keyframe is matched with.", limits=(1, 12), realtime=4
-    )
+    views: int = setting(6, "Keyframes that each keyframe is matched with.", limits=(1, 12))
     delay: int = setting(
         4, "Later keyframes that a keyframe waits for before stereo.", limits=(0, 8), realtime=2
     )
     planes: int = setting(
-        160, "Depths that are tried at each pixel.", limits=(16, 256), realtime=64
+        160, "Depths that are tried at each pixel.", limits=(16, 256), realtime=128
     )
     prior_every: int = setting(
         1,
