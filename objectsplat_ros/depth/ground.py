@@ -14,6 +14,7 @@ MAX_AXLE_M = 0.2  # a base that is higher over the ground does not roll on it
 UPRIGHT = np.cos(np.radians(25))
 SAME_HEIGHT, SAME_TILT = 0.1, np.cos(np.radians(1.5))  # planes that one sweep covers
 FADING = 0.97  # of a level's support, with each keyframe
+SETTLED = 0.2  # of the image: a match as broad as this moves a known level halfway
 ERROR = 0.015  # of the depth, for a pixel that matches
 UNDER = 0.1  # of the camera's height: deeper than this, a point is under the ground
 DEEP_M = 0.15  # and deeper than this, it is no ramp that begins
@@ -144,13 +145,17 @@ class GroundTracker:
         under_base = self._under_base(keyframe, known_m)
         known = None if known_m is None else down / known_m
         planes: list[np.ndarray] = []
-        searched = None
-        if anywhere or known_m is None:
-            searched = search(views, down, known_m or FIRST_HEIGHT_M)
-        for plane in (under_base, known, searched):
+        found: list[Level | None] = []
+
+        def attempt(plane: np.ndarray | None) -> None:
             if plane is not None and not any(_alike(plane, other) for other in planes):
                 planes.append(plane)
-        found = [match_level(views, plane) for plane in planes]
+                found.append(match_level(views, plane))
+
+        attempt(under_base)
+        attempt(known)
+        if anywhere or not any(found):
+            attempt(search(views, down, known_m or FIRST_HEIGHT_M))
         levels = [level for level in found if level is not None]
         self._remember(levels, camera_m)
         if under_base is not None and (rolled := found[0]) is not None:
@@ -170,7 +175,10 @@ class GroundTracker:
         for level in levels:
             height_m = _height_m(level.plane)
             same = [at for at in support if abs((camera_m - at) / height_m - 1) < SAME_HEIGHT]
-            support[camera_m - height_m] = level.share + sum(map(support.pop, same))
+            # A few chance matches must not drag the floor, bit by bit, up to a table.
+            weights = [level.share, *(min(support[at], SETTLED) for at in same)]
+            mean_m = float(np.average([camera_m - height_m, *same], weights=weights))
+            support[mean_m] = level.share + sum(map(support.pop, same))
         self._support = support
 
     def _height_over_ground(self, camera_m: float) -> float | None:

@@ -165,7 +165,7 @@ class Stereo:
     def _measure(self, view: _View, thorough: bool) -> tuple[Keyframe, Matched | None, bool]:
         """By stereo alone. The last says whether any other keyframe gave it parallax.
 
-        Unless `thorough`, it tries less, and looks for the ground only where it is expected.
+        Unless `thorough`, it tries less, and looks no further if the ground is where expected.
         """
         image, near_m = view.image, self._near_m
         camera, up = self._adjuster.lens(image.camera), image.world_from_camera[2, :3]
