@@ -177,6 +177,7 @@ class _Session:
             },
             "corrected_paths": self._counts["routes"],
             "calibration": self._intake.calibration(),
+            "depth_discord": stats["depth_discord"],
             "seconds": round(time.perf_counter() - self._started_s, 3),
             "cpu_seconds": round(time.process_time() - self._started_cpu_s, 3),
             "stage_seconds": {stage: round(seconds, 3) for stage, seconds in stages.items()},

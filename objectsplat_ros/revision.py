@@ -6,11 +6,13 @@ from objectsplat_ros.core.tiles import Tile
 from objectsplat_ros.depth.agreement import Agreement, Glance, leant
 from objectsplat_ros.map.keyframe_store import Entry, KeyframeStore
 
-# New keyframes that start a revision: while the camera moves, and when it has paused.
-MOVING, PAUSED = 256, 8
 OPEN = 320  # the newest keyframes, whose depth may change
+# New keyframes that start a revision: while the camera moves, and in a pause. So that many pauses
+# cost no more than a few, they must also be a share of the open ones.
+MOVING, PAUSED, NEW_SHARE = 256, 8, 0.25
+LEAST_CHANGE = 0.05  # of a lean
 TIED = 96  # older ones around them, which hold them in place
-# Views share their images, so with sound poses they differ by under half the error that they expect.
+# Views share their images, so with sound poses they differ by under half the expected error.
 DISCORD = 0.5
 
 
@@ -30,7 +32,9 @@ class Revision:
     def revise(self, paused: bool) -> set[Tile]:
         """The tiles that revised keyframes see, if it was time for any."""
         store = self._store
-        if store.next_number - self._revised_at < (PAUSED if paused else MOVING):
+        since = store.next_number - min(self._leans, default=store.next_number)
+        needed = max(PAUSED, NEW_SHARE * min(since, OPEN)) if paused else MOVING
+        if store.next_number - self._revised_at < needed:
             return set()
         self._revised_at, first = store.next_number, store.next_number - OPEN
         self._leans = {n: x for n, x in self._leans.items() if n >= first and n in store.entries}
@@ -40,13 +44,14 @@ class Revision:
         views = store.replay([*entries, *self._older(entries)])
         glances = [Glance.of(keyframe, self._voxel_m) for keyframe in views]
         agreement = Agreement(glances, len(entries), self._voxel_m)
-        self.discord, tiles = agreement.discord, set()
+        self.discord, tiles = round(agreement.discord, 2), set()
         if self.discord > DISCORD:
             changes = agreement.changes(np.array([*self._leans.values()]))
             for entry, change in zip(entries, changes.tolist(), strict=True):
-                store.store_depth(entry, leant(store.load(entry), change))
-                self._leans[entry.number] += change
-                tiles.update(store.tiles(entry))
+                if abs(change) > LEAST_CHANGE:
+                    store.store_depth(entry, leant(store.load(entry), change))
+                    self._leans[entry.number] += change
+                    tiles.update(store.tiles(entry))
         return tiles
 
     def _older(self, entries: list[Entry]) -> list[Entry]:

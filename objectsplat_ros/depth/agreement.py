@@ -18,6 +18,7 @@ from objectsplat_ros.core.keyframe import Keyframe
 from objectsplat_ros.core.transfer import download
 
 WIDTH, HEIGHT = 64, 48
+STEP = 4  # between the pixels that are looked for in other views
 MAX_SHARE = 0.1  # of the depth: a larger expected error counts as this one
 LEAN_SIGMA = 1.25  # the standard deviation of errors whose mean size is 1
 PATCHES = 24  # in a view, that err independently
@@ -103,9 +104,9 @@ class _Stack:
     def compare(self, own: int, voxel_m: float) -> tuple[np.ndarray, np.ndarray]:
         """For places that a glance shares with another: both their numbers [2, M]; and [4, M] the
         distance between them, its weight, and its slopes by each lean, in expected errors."""
-        mine = self._values.reshape(-1, HEIGHT, WIDTH, 7)[own, ::2, ::2].reshape(-1, 7)
+        mine = self._values.reshape(-1, HEIGHT, WIDTH, 7)[own, 1::STEP, 1::STEP].reshape(-1, 7)
         mine = mine[mine[:, 3:6].any(1)]
-        others = self._partners(own, mine[::16, :3])
+        others = self._partners(own, mine[::5, :3])
         seen, rows = self._look(own, mine[:, :3], others)
         view, point = np.nonzero(seen)
         mine, theirs, other = mine[point], self._values[rows[view, point]], others[view]
@@ -115,7 +116,7 @@ class _Stack:
         miss_m, slopes_m = between + first - second, [first * mine[:, 6], -second * theirs[:, 6]]
         expected_m = np.sqrt(slopes_m[0] ** 2 + slopes_m[1] ** 2 + (LEAST_VOXELS * voxel_m) ** 2)
         miss, *slopes = np.stack([miss_m, *slopes_m]) / expected_m
-        worth = np.full_like(miss, PATCHES / (WIDTH * HEIGHT / 4) / max(len(others), 1))
+        worth = np.full_like(miss, PATCHES * STEP**2 / (WIDTH * HEIGHT) / max(len(others), 1))
         same = (cosine > SAME_NORMAL) & (np.abs(miss_m) < APART_VOXELS * voxel_m)
         pairs = np.stack([np.full_like(other, own), other])
         return pairs[:, same], np.stack([miss, worth, *slopes])[:, same]

@@ -117,7 +117,7 @@ class Stereo:
 
     def _measure_next(self) -> Keyframe:
         view = self._waiting.popleft()
-        # Those that follow unmatched keyframes show the floor and the ceiling that will scale them.
+        # Those that follow unmatched keyframes show the floor and ceiling that will scale them.
         due = bool(self._unmatched) or self._is_due(view.image)
         keyframe, found, has_parallax = self._measure(view, thorough=due)
         self.waiting_for_motion = found is None

@@ -197,7 +197,8 @@ class KeyframeStore:
             if len(crowd) > CROWD:
                 gaps_m = gap_m(poses[:, None], poses, lever_m)
                 to_newer_m = np.where(np.tri(len(crowd), dtype=bool), np.inf, gaps_m).min(axis=1)
-                worth = to_newer_m + spacing_m * np.array([other.has_ids for other in crowd])
+                uses = [other.has_ids + self.shapes(other) for other in crowd]
+                worth = to_newer_m + spacing_m * np.array(uses)
                 self._retire(crowd[worth[:-ALWAYS_KEPT].argmin()])
 
     def _retire(self, entry: Entry) -> None:

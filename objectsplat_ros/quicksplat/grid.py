@@ -4,9 +4,11 @@ from functools import cached_property
 
 import torch
 
+from objectsplat_ros.core.kernels import Array, Kernel, threads
 from objectsplat_ros.core.tiles import KEY_BITS, MAX_CELL, cell_keys
 
 _STRIDES = (1 << 2 * KEY_BITS, 1 << KEY_BITS, 1)
+_RUN = 32
 
 
 def _offsets(span: range, device: torch.device) -> torch.Tensor:
@@ -48,14 +50,11 @@ class Grid:
     @cached_property
     def neighbours(self) -> torch.Tensor:
         """[N, 27] in the order of a dense 3x3x3 kernel."""
-        # Cells in a row along z are adjacent in key order, so one search finds three.
-        wanted = _offsets(range(-1, 2), self.keys.device)[::3, None] + self.keys
-        index, found = torch.searchsorted(self.keys, wanted), []
-        for step in range(3):
-            hit = self._padded[index] == wanted + step
-            found.append(torch.where(hit, index, len(self)).T)
-            index = index + hit
-        return torch.stack(found, 2).flatten(1)
+        starts = _offsets(range(-1, 2), self.keys.device)[::3].contiguous()
+        found = self.keys.new_empty(len(self), 27)
+        first = torch.searchsorted(self.keys, self.keys[::_RUN, None] + starts)
+        _walk(found, self.keys, starts, first)
+        return found
 
     @cached_property
     def parent_keys(self) -> torch.Tensor:
@@ -77,6 +76,24 @@ class Grid:
 
     def dilated(self) -> "Grid":
         return Grid((self.keys[:, None] + _offsets(range(-1, 2), self.keys.device)).unique())
+
+
+@Kernel
+def _walk(found: Array, keys: Array, starts: Array, first: Array) -> None:
+    """Neighbours are in key order too, so one search serves a run of cells, and a row of three."""
+    count = len(keys)
+    for job in threads(9 * len(first)):
+        run, row = job // 9, job % 9
+        index = first[run, row]
+        for cell in range(run * _RUN, min((run + 1) * _RUN, count)):
+            wanted = keys[cell] + starts[row]
+            while index < count and keys[index] < wanted:
+                index += 1
+            at = index
+            for step in range(3):
+                hit = at < count and keys[at] == wanted + step
+                found[cell, 3 * row + step] = at if hit else count
+                at += hit
 
 
 def rows(values: torch.Tensor, index: torch.Tensor) -> torch.Tensor:

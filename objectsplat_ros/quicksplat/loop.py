@@ -55,7 +55,12 @@ class QuickSplat:
 
     @torch.no_grad()
     def improve(
-        self, region: Region, keyframes: list[Keyframe], older: int, effort: float = 1.0
+        self,
+        region: Region,
+        keyframes: list[Keyframe],
+        older: int,
+        effort: float = 1.0,
+        adam: bool = True,
     ) -> tuple[Anchors, dict[int, float]]:
         """The region's new anchors, without ids, and `refine`'s exposures. The map is not changed.
 
@@ -65,7 +70,7 @@ class QuickSplat:
         from_stereo = not all(keyframe.from_sensor for keyframe in keyframes)
         initialise = from_stereo and self._settings.initializer and effort >= INITIALIZER_EFFORT
         steps = int(effort * self._settings.steps) * from_stereo
-        iterations = int(effort**2 * self._settings.refine_iterations)
+        iterations = int(effort**2 * self._settings.refine_iterations) * adam
         inside = indices(region.covers(region.points.cell))
         if not len(inside) or not (initialise or steps or iterations):
             return _resumed(seed(region.points[inside]), region, 1.0), {}

@@ -16,7 +16,7 @@ class StereoSettings:
     )
     prior_every: int = setting(
         1,
-        "The image prior guides one keyframe in so many, and only those give surface. 0 = no prior.",
+        "The image prior guides one keyframe in so many, and those give the surface. 0 = no prior.",
         limits=(0, 8),
         realtime=3,
     )

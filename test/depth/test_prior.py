@@ -9,11 +9,14 @@ from support.scenes import look_at
 from objectsplat_ros.core.frames import Frame
 from objectsplat_ros.core.transfer import CPU
 from objectsplat_ros.depth import backbone
+from objectsplat_ros.depth.axes import WallAxes
 from objectsplat_ros.depth.guidance import resampled_inverse
 from objectsplat_ros.depth.integration import integrate, terms_of
+from objectsplat_ros.depth.prior import CHANNELS, WALL, Shape
 from objectsplat_ros.depth.stereo import load_stereo
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.hub import load_model
+from objectsplat_ros.map.layers import Layers
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.settings.reconstruction import StereoSettings
 from objectsplat_ros.synthetic.render import Exposure, render
@@ -118,12 +121,12 @@ def test_turning_on_the_spot_alone_gives_no_surface(turn_then_drive):
     assert not mapping.mapped(turn_then_drive[0][:9], profile="quality").map.has_surface
 
 
-@pytest.mark.parametrize("prior", ["always", "needed"])
+@pytest.mark.parametrize("every", [1, 3])
 def test_a_turn_is_completed_once_there_is_scale_and_frees_nothing(
-    turn_then_drive, prior, tmp_path
+    turn_then_drive, every, tmp_path
 ):
     frames, depths_m = turn_then_drive
-    guided, plain = (mapping.mapped(frames, stereo__prior=each) for each in (prior, "never"))
+    guided, plain = (mapping.mapped(frames, stereo__prior_every=each) for each in (every, 0))
     guided.save(tmp_path / "map.osplat")
     guided = Mapper.load(tmp_path / "map.osplat", guided.settings)
     first = next(each for each in guided.map.keyframes if each.depth_m.any())
@@ -138,5 +141,47 @@ def test_a_turn_is_completed_once_there_is_scale_and_frees_nothing(
     seen = in_first_view(guided)
     assert len(seen) > 500 + len(in_first_view(plain)) and seen["completed"].mean() > 0.9
     points = np.random.default_rng(0).uniform(-4, 4, (50_000, 3))
-    free = [each.map.layers.free.at(points) for each in (guided, plain)]
-    assert free[0].any() and np.array_equal(*free)
+    by_stereo = Layers(guided.settings.map, CPU)
+    for keyframe in guided.map.keyframes:
+        by_stereo.integrate(keyframe.as_measured())
+    free = [each.free.at(points) for each in (guided.map.layers, by_stereo, plain.map.layers)]
+    assert free[0].any() and (free[0] != free[1]).sum() < 0.02 * free[0].sum()  # pages round depth
+    assert every > 1 or np.array_equal(free[0], free[2])
+
+
+def test_between_guided_keyframes_the_others_only_free_space(turn_then_drive, tmp_path):
+    mapper = mapping.mapped(turn_then_drive[0][9:], stereo__prior_every=3)
+    mapper.save(tmp_path / "map.osplat")
+    keyframes = list(Mapper.load(tmp_path / "map.osplat", mapper.settings).map.keyframes)
+    assert [each.number for each in keyframes if each.shapes] == [0, 3, 6, 9, 11]
+    assert all(each.shapes == bool(each.unguided) for each in keyframes)
+    layers = Layers(mapper.settings.map, CPU)
+    for keyframe in keyframes:
+        if not keyframe.shapes:
+            layers.integrate(keyframe)
+    assert layers.tsdf.is_empty() and not layers.free.is_empty()
+
+
+def walls(headings_deg):
+    """A shape with a wall in each column, whose normal is level in the camera's frame."""
+    headings, values = torch.tensor(headings_deg).deg2rad(), torch.zeros(1, CHANNELS, 4, 1)
+    values = values.repeat(1, 1, 1, len(headings))
+    values[0, 0], values[0, 1], values[0, 8 + WALL] = headings.cos(), headings.sin(), 20
+    return Shape(values)
+
+
+def headings_of(shape):
+    return torch.atan2(shape.normal[0, 1, 0], shape.normal[0, 0, 0]).rad2deg().numpy()
+
+
+@pytest.mark.parametrize("yaw_deg", [0, 25, -70])
+def test_walls_near_the_axes_of_a_room_are_squared_and_a_slanted_one_is_not(yaw_deg):
+    pose = mapping.motion(yaw=np.radians(yaw_deg))
+    squared = WallAxes().squared(walls([7.0, 83.0, -96.0, 6.0] * 4 + [45.0]), pose)
+    assert headings_of(squared) == pytest.approx([0, 90, -90, 0] * 4 + [45], abs=1)
+
+
+def test_a_round_room_is_not_squared():
+    round_room = np.arange(-170.0, 180, 10).astype(np.float32)
+    squared = WallAxes().squared(walls(round_room), np.eye(4))
+    assert headings_of(squared) == pytest.approx(round_room, abs=0.01)

@@ -8,6 +8,8 @@ from support.sliding import CAMERA, POSES, SETTINGS, images
 
 from objectsplat_ros.depth import sweep, sweep_cpu
 from objectsplat_ros.depth.cues import bridged
+from objectsplat_ros.depth.ground import GroundTracker
+from objectsplat_ros.depth.level_sweep import Level
 from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.refiner import DepthRefiner
 from objectsplat_ros.depth.stereo import Stereo
@@ -89,3 +91,18 @@ def test_a_bridge_carries_a_slanted_plane_over_a_gap(seed):
         np.abs(bridged(torch.from_numpy(spoiled), torch.from_numpy(~gap)).numpy() - plane).max()
         < 0.005
     )
+
+
+def test_chance_matches_do_not_drag_the_ground_up():
+    def level(height_m, share):
+        return Level(np.array([0, 1 / height_m, 0]), torch.empty(0), torch.empty(0), share)
+
+    tracker = GroundTracker()
+    for _ in range(20):
+        tracker._remember([level(1.6, 0.4)], 0.0)
+    for height_m in 1.6 * 0.93 ** np.arange(1, 12):
+        tracker._remember([level(height_m, 0.015)], 0.0)
+    assert tracker._height_over_ground(0.0) == pytest.approx(1.6, abs=0.03)
+    for _ in range(6):
+        tracker._remember([level(1.5, 0.4)], 0.0)
+    assert tracker._height_over_ground(0.0) == pytest.approx(1.5, abs=0.01)

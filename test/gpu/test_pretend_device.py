@@ -81,13 +81,14 @@ def test_the_segmenter_keeps_to_its_device():
 
 
 def test_a_keyframe_costs_few_syncs_and_little_more_than_its_image():
-    some = frames(slide(24), depth=False)
+    camera = CAMERA.resized(320, 240)  # the prior's grid has one size, whatever the image's
+    some = frames(slide(24), depth=False, camera=camera)
     with PretendDevice() as device:
         mapper = feed(Mapper(settings(device="cuda")), some[:12])
         device.counts.clear()
         feed(mapper, some[12:])
     assert 0 < device.counts["syncs"] <= 25 * 12
-    assert device.counts["up"] + device.counts["down"] < 12 * 40 * CAMERA.width * CAMERA.height
+    assert device.counts["up"] + device.counts["down"] < 12 * 40 * camera.width * camera.height
 
 
 @pytest.mark.parametrize("capability", [(8, 7), (9, 0)], ids=["sm_87", "sm_90"])
