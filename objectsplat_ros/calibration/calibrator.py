@@ -3,7 +3,6 @@
 from dataclasses import astuple, replace
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
 from objectsplat_ros.calibration import lens
@@ -86,6 +85,8 @@ class Calibrator:
         """A route has the clock and the mount of the poses that it corrects."""
         if not self._applied[: MOUNT.stop].any() or len(route.stamps_ns) < 2:
             return route
+        from scipy.interpolate import PchipInterpolator  # slow to import, and seldom needed
+
         times_s = (route.stamps_ns - route.stamps_ns[0]) / SECOND_NS
         # No further beyond each end than one step.
         wanted_s = (times_s + self._applied[OFFSET]).clip(

@@ -74,6 +74,7 @@ class Agreement:
         """What to add to the first `count` keyframes' leans, which their depth already holds."""
         count, total, pairs, slopes = self._count, self._total, self._pairs, np.array(self._slopes)
         changes, cells = np.zeros(total), (pairs[:, None] * total + pairs).ravel()
+        normal: np.ndarray
         for outlier in OUTLIERS:
             miss = self._miss + (slopes * changes[pairs]).sum(0)
             weighted = slopes * self._worth / (1 + (miss / outlier) ** 2)

@@ -18,7 +18,7 @@ class StereoSettings:
         1,
         "The image prior guides one keyframe in so many, and those give the surface. 0 = no prior.",
         limits=(0, 8),
-        realtime=3,
+        realtime=4,
     )
     prior_model: str = setting(
         "facebook/dinov2-small", "The image prior's backbone: a name on the hub, or a folder."
