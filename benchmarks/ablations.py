@@ -24,6 +24,7 @@ from objectsplat_ros.core.transfer import download
 from objectsplat_ros.evaluation.geometry import score_mesh
 from objectsplat_ros.evaluation.hardware import hardware
 from objectsplat_ros.evaluation.truth import prepare_truth, true_view
+from objectsplat_ros.intake import Intake
 from objectsplat_ros.mapper import Mapper
 from objectsplat_ros.quicksplat.gradients import shrunk
 from objectsplat_ros.recordings.bags import Bag
@@ -34,7 +35,10 @@ from objectsplat_ros.synthetic.flaws import degrade, perturb
 from objectsplat_ros.synthetic.sequence import generate
 
 FIRST_ROOM, VIEWS = 6_000_000, 24
-SCENES = ("hololens_room", "replica_apt0_upper", "tum_fr3_cabinet")
+SCENES = (
+    *("7scenes_redkitchen", "hololens_room", "replica_apt0_upper"),
+    *("replica_office0", "gazebo_office", "tum_fr3_cabinet"),
+)
 FIGURES = ("abs_err_m", "acc_2cm", "acc_5cm", "acc_10cm", "chamfer_m", "fscore", "seconds")
 ADAM = 16
 ROWS = {  # initializer, densifier, T, Adam iterations
@@ -81,6 +85,15 @@ class RememberingMapper(Mapper):
         self._stereo = RememberedStereo(self._stereo, measured)
 
 
+class Collector(Mapper):
+    def __init__(self, settings):
+        super().__init__(settings)
+        self.frames = []
+
+    def add_frame(self, frame, effort=1.0):
+        self.frames.append(frame)
+
+
 def mapped(mapper, frames):
     for frame in frames:
         mapper.add_frame(frame)
@@ -122,7 +135,7 @@ def measure(frames, truth, args):
             mapper, seconds = by_2dgs(row, frames, measured, args.iterations)
         else:
             mapper = mapped(RememberingMapper(settings_of(row), measured), frames)
-            seconds = mapper.stats()["seconds"]["quicksplat"]
+            seconds = sum(mapper.stats()["seconds"][stage] for stage in ("quicksplat", "revision"))
         mesh = join_chunks(mapper.map.snapshot().chunks.values()).mesh
         figures[row] = score_mesh(truth, mesh.vertices, mesh.triangles) | {"seconds": seconds}
         print(f"  {row}: F {figures[row]['fscore']:.3f} in {seconds:.1f} s", file=sys.stderr)
@@ -139,15 +152,18 @@ def generated_room(seed):
 
 
 def recorded_scene(path):
-    settings, frames, views = settings_of("points"), [], []
-    selector = KeyframeSelector(settings.map)
+    """Its keyframes without depth, as they reach the mapper after checks and calibration."""
+    settings, views = settings_of("points"), []
+    selector, collector = KeyframeSelector(settings.map), Collector(settings)
+    intake = Intake(collector, on_mapped=lambda _: None, warn=print)
     with Bag(path) as bag:
         for job in Replay(bag, settings, lambda *_: True).jobs():
             if isinstance(frame := job.decode(), Frame):
                 views.append(true_view(frame.camera, frame.map_from_camera, frame.depth_m))
                 if selector.accept(frame.stamp_ns, frame.odom_from_camera, False):
-                    frames.append(replace(frame, depth_m=None))
-    return frames, prepare_truth(views)
+                    intake.add_frame(replace(frame, depth_m=None))
+    intake.end_run()
+    return collector.frames, prepare_truth(views)
 
 
 def report(title, results):
