@@ -117,12 +117,12 @@ class Mapper:
         older: int = 0,
         only: Only = None,
         after: Region | None = None,
-        adam: bool = True,
+        rough: bool = False,
     ) -> Region:
         scene = self.map
         keyframes = list(scene.keyframes.replay(entries))
         region = Region(keyframes, scene.layers, self.settings.map.max_range_m, only, after)
-        anchors, log_gains = self._quicksplat.improve(region, keyframes, older, effort, adam)
+        anchors, log_gains = self._quicksplat.improve(region, keyframes, older, effort, rough)
         region.replace(scene.labels.carried_over(anchors, region))
         for number, log_gain in log_gains.items():
             scene.keyframes.entries[number].log_gain = log_gain
@@ -131,7 +131,7 @@ class Mapper:
     def _revise(self, effort: float, paused: bool) -> None:
         """Let keyframes agree on their depth, and make the surface that they see again.
 
-        Anchors stay until they are replaced, and so hand on their ids and what Adam found.
+        Anchors stay until they are replaced, and so hand on their ids.
         """
         scene = self.map
         if scene.placement.stale or effort <= 0:
@@ -148,7 +148,7 @@ class Mapper:
                 entries = entries[:: -max(REVISED_EVERY // self.settings.stereo.prior_every, 1)]
                 for first in range(0, len(entries), REBUILT_TOGETHER):
                     group = entries[first : first + REBUILT_TOGETHER]
-                    region = self._improve(group, effort, only=area, after=region, adam=False)
+                    region = self._improve(group, effort, only=area, after=region, rough=True)
                 scene.placement.stale -= area
 
     def _rebuild(self, effort: float) -> None:
