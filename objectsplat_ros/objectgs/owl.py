@@ -8,7 +8,7 @@ from torch.nn.functional import elu, normalize
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
 from objectsplat_ros.objectgs.captions import caption_tokens
-from objectsplat_ros.objectgs.sam import normalised
+from objectsplat_ros.objectgs.transformer import encoded, normalised
 
 _MEAN = (0.4815, 0.4578, 0.4082)
 _STD = (0.2686, 0.2613, 0.2758)
@@ -62,7 +62,7 @@ class Detector:
         tokens = torch.cat(
             [embeddings.class_embedding + positions[:1], patches + positions[1:][places]]
         )
-        tokens = vision.encoder(inputs_embeds=vision.pre_layernorm(tokens[None]))[0][0]
+        tokens = encoded(vision.encoder.layers, vision.pre_layernorm(tokens[None]))[0]
         tokens = vision.post_layernorm(tokens)
         return self._model.layer_norm(tokens[1:] * tokens[:1])
 

@@ -5,6 +5,7 @@ import numpy as np
 import torch
 
 from objectsplat_ros.objectgs.sam import GRID_PX, Sam, overlaps, quality_of
+from objectsplat_ros.objectgs.sam_encoder import Features
 from objectsplat_ros.objectgs.visibility import resize_ids
 
 _BATCH = 4
@@ -19,7 +20,7 @@ _OUTPUT_PX = 2 * GRID_PX
 
 def segment_rest(
     sam: Sam,
-    features: list[torch.Tensor],
+    features: Features,
     things: torch.Tensor,
     color: np.ndarray,
     known_ids: np.ndarray,

@@ -7,6 +7,7 @@ import torch
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
 from objectsplat_ros.objectgs.captions import caption_tokens
+from objectsplat_ros.objectgs.transformer import encoded
 
 _CROP_PX = 224
 _CONTEXT = 0.1  # of the object's size, on each side
@@ -18,7 +19,8 @@ class ImageTower:
         from transformers import SiglipVisionModel
 
         self._device, self._dtype = device, model_dtype(device)
-        self._model = load_model(SiglipVisionModel, name).to(device, self._dtype)
+        model = load_model(SiglipVisionModel, name).to(device, self._dtype)
+        self._model = getattr(model, "vision_model", model)  # which transformers 4 wraps
 
     @torch.inference_mode()
     def embed(self, crops: list[np.ndarray]) -> np.ndarray:
@@ -26,7 +28,9 @@ class ImageTower:
         size = (self._model.config.image_size,) * 2
         squares = np.stack([cv2.resize(picture, size) for picture in crops])
         pixels = torch.from_numpy(squares).to(self._device, self._dtype).permute(0, 3, 1, 2)
-        return _unit(self._model(pixel_values=pixels / 127.5 - 1).pooler_output)
+        model = self._model
+        tokens = encoded(model.encoder.layers, model.embeddings(pixels / 127.5 - 1).contiguous())
+        return _unit(model.head(model.post_layernorm(tokens)))
 
 
 class TextTower:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from objectsplat_ros.objectgs.sam import Sam, overlaps, quality_of
+from objectsplat_ros.objectgs.sam_encoder import Features
 from objectsplat_ros.objectgs.traits import BACKDROPS, DEPICTING
 
 FAINT, SURE, CLEAR = 0.05, 0.1, 0.2  # the detector's scores; SURE is its customary threshold
@@ -24,7 +25,7 @@ class Things:
 
 def outline(
     sam: Sam,
-    features: list[torch.Tensor],
+    features: Features,
     boxes: np.ndarray,
     scores: np.ndarray,
     names: np.ndarray,
@@ -36,11 +37,11 @@ def outline(
     distinct = cv2.dnn.NMSBoxes(sized.tolist(), scores.tolist(), FAINT, _SAME_BOX_IOU)
     chosen = np.array(distinct, int)[:budget]
     if not len(chosen):
-        return Things(features[0][0, :0].float(), chosen)
+        return Things(torch.zeros(0, 1, 1), chosen)
     logits, iou = sam.decode_boxes(features, boxes[chosen])
     needed = np.where(scores[chosen] >= CLEAR, _MIN_CLEAR_IOU, _MIN_IOU)
-    good = (iou * (quality_of(logits, iou) > 0))[:, 0].cpu().numpy() >= needed
-    logits = _within(logits[:, 0], boxes[chosen])
+    good = (iou * (quality_of(logits, iou) > 0)).cpu().numpy() >= needed
+    logits = _within(logits, boxes[chosen])
     kept = _wholes(overlaps(logits > 0), good, scores[chosen], names[chosen])
     return Things(logits[kept], chosen[kept])
 

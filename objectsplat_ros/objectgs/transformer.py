@@ -1,0 +1,37 @@
+"""The steps that the three image models share."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+
+def normalised(
+    color: np.ndarray, mean: tuple[float, ...], std: tuple[float, ...], device: torch.device
+) -> torch.Tensor:
+    """An image as a model takes it: [1, 3, H, W]."""
+    pixels = torch.from_numpy(color).to(device) / 255
+    return ((pixels - pixels.new_tensor(mean)) / pixels.new_tensor(std)).permute(2, 0, 1)[None]
+
+
+def attended(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, heads: int
+) -> torch.Tensor:
+    """Attention among tokens [B, N, D]."""
+    query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    if query.dtype == torch.bfloat16:  # in which torch's fused kernel for a CPU is half as fast
+        heard = (query * query.shape[3] ** -0.5 @ key.mT).softmax(3) @ value
+    else:
+        heard = scaled_dot_product_attention(query, key, value)
+    return heard.transpose(1, 2).flatten(2)
+
+
+def encoded(layers: Any, tokens: torch.Tensor) -> torch.Tensor:
+    """Tokens [B, N, D] after the layers of OWL-ViT's or SigLIP's encoder."""
+    for layer in layers:
+        block, normed = layer.self_attn, layer.layer_norm1(tokens)
+        projected = block.q_proj(normed), block.k_proj(normed), block.v_proj(normed)
+        tokens = tokens + block.out_proj(attended(*projected, block.num_heads))
+        tokens = tokens + layer.mlp(layer.layer_norm2(tokens))
+    return tokens
