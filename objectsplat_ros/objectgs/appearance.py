@@ -127,9 +127,6 @@ class Appearances:
         self.provisional.discard(object_id)
         self.changed.add(object_id)
 
-    def has_view(self, object_id: int) -> bool:
-        return object_id in self._views
-
     def add_role(self, object_id: int, role: str, anchors: int) -> None:
         self.roles.setdefault(object_id, Counter())[role] += anchors
         self.changed.add(object_id)

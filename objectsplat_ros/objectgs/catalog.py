@@ -24,7 +24,7 @@ class Catalog:
         self._tiles: dict[int, set[Tile]] = {}
         self._sizes: dict[int, int] = {}
         self._pieces: dict[Tile, np.ndarray] = {}
-        self._lengths_m: dict[int, float] = {}
+        self._forms: dict[int, shapes.Form] = {}
         self._reshaped: set[int] = set()
         self.recounted: set[int] = set()  # ids whose size may have fallen; its reader empties it
 
@@ -46,17 +46,19 @@ class Catalog:
 
     def box(self, object_id: int) -> tuple[np.ndarray, np.ndarray]:
         """world_from_box and edge lengths, of an id that has anchors."""
+        return shapes.upright_box(self._pieces_of(object_id), self._voxel_m)
+
+    def form(self, object_id: int) -> shapes.Form:
+        self._catch_up()
+        if object_id not in self._forms:
+            self._forms[object_id] = shapes.form_of(self._pieces_of(object_id), self._voxel_m)
+        return self._forms[object_id]
+
+    def _pieces_of(self, object_id: int) -> np.ndarray:
         self._catch_up()
         parts = (self._pieces[tile] for tile in self.tiles_of(object_id))
         pieces = np.concatenate([part[part["id"] == object_id] for part in parts])
-        return shapes.upright_box(shapes.without_outliers(pieces, self._voxel_m), self._voxel_m)
-
-    def length_m(self, object_id: int) -> float:
-        """The longest side of its box."""
-        self._catch_up()
-        if object_id not in self._lengths_m:
-            self._lengths_m[object_id] = float(self.box(object_id)[1].max())
-        return self._lengths_m[object_id]
+        return shapes.without_outliers(pieces, self._voxel_m)
 
     def _count(self, tiles: list[Tile]) -> None:
         anchors = self._store.gather(tiles)
@@ -86,4 +88,4 @@ class Catalog:
             self._pieces[tile] = pieces
         for object_id in {*earlier["id"].tolist(), *pieces["id"].tolist()}:
             self._reshaped.add(object_id)
-            self._lengths_m.pop(object_id, None)
+            self._forms.pop(object_id, None)

@@ -18,7 +18,7 @@ from objectsplat_ros.objectgs.appearance import Appearances, view_qualities
 from objectsplat_ros.objectgs.association import MIN_ANCHORS, agreement, coverage
 from objectsplat_ros.objectgs.catalog import Catalog
 from objectsplat_ros.objectgs.listing import Listing
-from objectsplat_ros.objectgs.naming import UNKNOWN, Namer
+from objectsplat_ros.objectgs.naming import Namer
 from objectsplat_ros.objectgs.settling import Settling
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
 from objectsplat_ros.objectgs.things import CLEAR, SURE
@@ -32,7 +32,6 @@ from objectsplat_ros.splat.sharpen import sharpen
 
 _MAX_REQUESTS = 64
 _MAX_SKIPPED = 8  # keyframes; finds small things that appear in a known place
-_BOX_SLACK_VOXELS = 3
 _TRUST = 0.7, 1.7  # in the votes of a mask from a point, and of one from a very clear box
 _GOOD_NAME_SCORE = 0.75
 _MIN_LATE_QUALITY = 0.15
@@ -44,10 +43,9 @@ class Labeller:
         self._catalog, self._appearances = Catalog(store), Appearances()
         self._tracker = IdTracker(store, self._catalog, self._appearances, settings.voting)
         self._identities = self._tracker.identities
-        slack_m = _BOX_SLACK_VOXELS * store.voxel_m
         vocabulary = Vocabulary(settings)
         vocabulary.load()
-        self.namer = Namer(vocabulary, self._appearances, self._catalog.length_m, slack_m)
+        self.namer = Namer(vocabulary, self._appearances, self._catalog.form, store.voxel_m)
         self.listing = Listing(self._catalog, self._appearances, self.namer)
         self._requested: dict[int, Window] = {}  # by keyframe number
         self._settling = Settling(
@@ -138,20 +136,17 @@ class Labeller:
             self._fill_gaps(visible, structure.room_planes(visible, keyframe))
 
     def finish(self, keyframes: Iterable[Keyframe] = ()) -> None:
-        """The end of a recording: label what came late, and embed what has no name yet."""
+        """The end of a recording: label what came late, and embed what has no sure name yet."""
         best: dict[int, tuple[float, np.ndarray]] = {}
         for keyframe in keyframes:
             if keyframe.ids is not None:
                 ids, color = self.resolve(keyframe.ids), download(keyframe.color).transpose(1, 2, 0)
                 self._vote_late(keyframe, ids)
                 for object_id, quality in self._nameable(ids).items():
-                    if (
-                        self._lacks_name(object_id)
-                        and quality > best.get(object_id, (_MIN_LATE_QUALITY,))[0]
-                    ):
+                    if quality > best.get(object_id, (_MIN_LATE_QUALITY,))[0]:
                         best[object_id] = quality, crop(color, ids == object_id)
         self._settling.finish()
-        if best := {i: view for i, view in best.items() if self._lacks_name(i)}:
+        if best := {i: view for i, view in best.items() if self._lacks_name(i, view[0])}:
             tower = ImageTower(self._settings.name_model, self._device)
             for object_id, (quality, picture) in best.items():
                 self._appearances.add_view(object_id, quality, tower.embed([picture])[0])
@@ -244,11 +239,10 @@ class Labeller:
     def _is_in_doubt(self, object_id: int) -> bool:
         return self.namer.describe(object_id)[2] < _GOOD_NAME_SCORE
 
-    def _lacks_name(self, object_id: int) -> bool:
+    def _lacks_name(self, object_id: int, quality: float) -> bool:
         if not self._settings.naming or object_id not in self._catalog.sizes():
             return False
-        unseen = not self._appearances.has_view(object_id)
-        return unseen and self.namer.describe(object_id)[1] == UNKNOWN
+        return self._appearances.gain(object_id, quality) > 0 and self._is_in_doubt(object_id)
 
     def _nameable(self, ids: np.ndarray) -> dict[int, float]:
         known = self._appearances

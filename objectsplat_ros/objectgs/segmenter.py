@@ -49,7 +49,7 @@ class Segmenter:
         features, (boxes, descriptors) = sam.encode(color), self._detector.detect(color)
         odds = logits(descriptors, self._texts)
         scores, names = expit(odds.max(axis=1)), self._names[odds.argmax(axis=1)]
-        things = outline(sam, features, boxes, scores, names, budget - budget // 3)
+        things = outline(sam, features, color, boxes, scores, names, budget - budget // 3)
         numbers = segment_rest(sam, features, things.logits, color, known_ids, budget // 3)
         detected = [Detection(float(scores[box]), descriptors[box]) for box in things.boxes]
         nearest = nearest_boxes(numbers, boxes)[len(detected) :]

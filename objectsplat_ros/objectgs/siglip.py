@@ -8,10 +8,10 @@ from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
 from objectsplat_ros.objectgs.captions import caption_tokens
 from objectsplat_ros.objectgs.transformer import encoded
+from objectsplat_ros.objectgs.visibility import resize_ids
 
 _CROP_PX = 224
 _CONTEXT = 0.1  # of the object's size, on each side
-_BACKGROUND = 0.35  # contrast left to what is not the object
 
 
 class ImageTower:
@@ -48,16 +48,16 @@ class TextTower:
 
 
 def crop(color: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """A square picture of the object, with its surroundings faded so that they do not name it."""
-    weight = cv2.resize(mask.astype(np.float32), color.shape[1::-1])
-    left, top, width, height = cv2.boundingRect((weight > 0).astype(np.uint8))
-    contrast = (_BACKGROUND + (1 - _BACKGROUND) * weight)[..., None]
-    faded = (127.5 + (color - 127.5) * contrast).astype(np.uint8)
-    side = round(max(width, height) * (1 + 2 * _CONTEXT))
-    shift = np.array([[1, 0, (side - width) // 2 - left], [0, 1, (side - height) // 2 - top]])
-    square = cv2.warpAffine(faded, shift.astype(np.float32), (side, side), borderValue=(128,) * 3)
-    method = cv2.INTER_AREA if side > _CROP_PX else cv2.INTER_CUBIC
-    return cv2.resize(square, (_CROP_PX, _CROP_PX), interpolation=method)
+    """The object and a little around it, stretched to a square as SigLIP's own images were."""
+    inside = resize_ids(mask, *color.shape[1::-1]).astype(np.uint8)
+    left, top, width, height = cv2.boundingRect(inside)
+    margin = int(_CONTEXT * max(width, height))
+    part = color[
+        max(top - margin, 0) : top + height + margin + 1,
+        max(left - margin, 0) : left + width + margin + 1,
+    ]
+    method = cv2.INTER_AREA if min(part.shape[:2]) > _CROP_PX else cv2.INTER_CUBIC
+    return cv2.resize(part, (_CROP_PX, _CROP_PX), interpolation=method)
 
 
 def _unit(vectors: torch.Tensor) -> np.ndarray:

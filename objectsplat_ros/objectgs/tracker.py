@@ -1,10 +1,13 @@
 """One frame's masks become votes, and votes become new ids, splits and merges."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 
 from objectsplat_ros.core.tiles import TILE, as_tiles, cell_keys
-from objectsplat_ros.core.transfer import download, upload
+from objectsplat_ros.core.transfer import download, indices, upload
 from objectsplat_ros.map.anchor_store import AnchorStore
 from objectsplat_ros.objectgs import voting
 from objectsplat_ros.objectgs.appearance import Appearances
@@ -130,18 +133,37 @@ class IdTracker:
         else:
             self._relabel(fragment, 0)
 
-    def release(self, object_id: int, cells: np.ndarray, split: bool = False) -> int:
-        """Take the id off its anchors in these cells. Returns their new id, if `split`."""
-        heir = self.identities.issue() if split else 0
-        if heir:
-            self.identities.admit(heir, split_from=object_id)
-        tiles = as_tiles(np.unique(cells // TILE, axis=0))
-        anchors = self._store.gather(tiles)
-        among = torch.isin(cell_keys(anchors.cell), cell_keys(upload(cells, anchors.device)))
-        voting.transfer(anchors, object_id, heir, among)
-        self._store.write(tiles, torch.arange(len(anchors), device=anchors.device), anchors)
-        self.former_sizes[object_id] = self._catalog.sizes().get(object_id, 0)
+    def split(self, object_id: int, cells: np.ndarray) -> int:
+        """Give its anchors in these cells a new id."""
+        heir = self.identities.issue()
+        self.identities.admit(heir, split_from=object_id)
+        with self._ceding(object_id, cells) as anchors:
+            voting.transfer(anchors, object_id, heir)
         return heir
+
+    def release(self, object_id: int, cells: np.ndarray, to_others: bool) -> set[int]:
+        """Take the id off its anchors in these cells. Returns the ids that they have then.
+
+        A mask spills onto what lies behind, so `to_others` gives them to their next best votes.
+        """
+        with self._ceding(object_id, cells) as anchors:
+            voting.transfer(anchors, object_id, 0)
+            if to_others:
+                self.follow_merges(anchors)
+                standing = upload(np.array([*self._catalog.sizes()]), anchors.device, np.int32)
+                eligible = torch.isin(anchors.vote_ids, standing)
+                anchors.label = voting.elect(anchors, eligible, self._algorithm)
+        return set(anchors.label.unique().tolist()) - {0}
+
+    @contextmanager
+    def _ceding(self, object_id: int, cells: np.ndarray) -> Iterator[Anchors]:
+        """The anchors in some of an id's cells, to change. What it is left with is no remnant."""
+        tiles = as_tiles(np.unique(cells // TILE, axis=0))
+        near = self._store.gather(tiles)
+        rows = indices(torch.isin(cell_keys(near.cell), cell_keys(upload(cells, near.device))))
+        yield (anchors := near[rows])
+        self._store.write(tiles, rows, anchors)
+        self.former_sizes[object_id] = self._catalog.sizes().get(object_id, 0)
 
     def follow_merges(self, anchors: Anchors) -> None:
         """A merge rewrites only the tiles where its source is a label, and no copy."""

@@ -33,6 +33,7 @@ _LENGTHS_M = {
     (1.0, 8.0): "stairs, handrail",
 }
 _LENGTH_OF = {name: span for span, names in _LENGTHS_M.items() for name in names.split(", ")}
+MISSHAPEN = -2.0  # log odds against a name whose things have another shape
 _TOO_LONG, _TOO_SHORT = 0.25, 0.4  # spreads of the log ratio; a thing is often seen only in part
 
 # A box round one of these is mostly filled by what lies before or beyond it.
@@ -54,6 +55,41 @@ FLUSH = (
     *("picture", "poster", "television", "mirror", "whiteboard", "radiator", "refrigerator"),
     *("door", "window", "window blind", "curtain", "cabinet", "wardrobe", "bookcase", "locker"),
 )
+UPHOLSTERED = ("sofa", "chair")
+OPENINGS = ("door", "door frame", "window", "window blind", "curtain")
+# They can be mapped as a sheet that has no depth to speak of.
+THIN = (
+    *FLUSH,
+    *BACKDROPS,
+    *("air vent", "light switch", "power socket", "ceiling light", "smoke detector", "sign"),
+    *("table", "desk", "coffee table", "shelf", "kitchen counter", "elevator", "stove", "oven"),
+    *("dishwasher", "rug", "blanket", "towel", "clothes", "clock", "computer monitor", "laptop"),
+    *("keyboard", "smartphone", "remote control", "cable", "plate", "tray", "cutlery"),
+    *("cutting board", "paper towels", "book", "paper", "pen", "scissors", "hand tool"),
+)
+# What the detector calls a plant's pot, when it boxes that alone.
+POTS = ("vase", "cooking pot", "bucket", "trash can", "barrel", "basket", "bowl")
+PLANT = "potted plant"
+# A general name, and the names that it covers. It is given where none of those stands out.
+KINDS = {
+    "chair": ("chair", "office chair", "armchair"),
+    "table": ("table", "desk", "coffee table"),
+    "cabinet": ("cabinet", "chest of drawers", "wardrobe", "nightstand", "locker"),
+    "shelf": ("shelf", "bookcase"),
+    "picture": ("picture", "poster"),
+    "lamp": ("lamp", "ceiling light"),
+    "telephone": ("telephone", "smartphone"),
+    "screen": ("television", "computer monitor"),
+    "fruit": ("fruit", "apple", "banana"),
+    "cup": ("mug", "paper cup", "drinking glass"),
+    "dish": ("plate", "bowl"),
+    "box": ("cardboard box", "plastic crate", "toolbox"),
+    "bag": ("backpack", "handbag", "suitcase", "plastic bag"),
+}
+
+
+def kind_of(name: str) -> str:
+    return next((kind for kind, names in KINDS.items() if name in names), name)
 
 
 def length_spans(names: list[str]) -> np.ndarray:

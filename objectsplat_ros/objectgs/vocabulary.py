@@ -19,8 +19,14 @@ BUILT_IN = Path(__file__).with_name("vocabulary.txt")
 MAX_NAMES = 5000
 _MAX_BYTES = 1_000_000
 _SYNONYM_LIKENESS = 0.55  # desk and table have 0.6, and stool and chair 0.5
+_ARTICLES = ("a", "an", "the")
 _COMMENT = re.compile(r"^#(?!\d).*|\s#+(\s.*|$)")  # not the # of "bin #2" or "#2 pencil"
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell
+
+
+def words_of(text: str) -> tuple[str, ...]:
+    """So that case, punctuation and articles do not matter."""
+    return tuple(word for word in re.findall(r"[^\W_]+", text.lower()) if word not in _ARTICLES)
 
 
 def read_names(path: Path) -> list[str]:
@@ -131,6 +137,12 @@ class Vocabulary:
         self.boxes = TextSpace(DetectorText, settings.box_model, lists)
         self.lengths_m = traits.length_spans(self.names)
         self.are_things = ~np.isin(self.names, traits.BACKDROPS)
+        self.are_tables = np.isin(self.names, traits.KINDS["table"])
+        self.can_be_flush = np.isin(self.names, traits.FLUSH)
+        self.can_be_thin = np.isin(self.names, traits.THIN)
+        # The general names, and which each offered name has. A user's list is kept to.
+        general = lists[1] if lists[1:] else [traits.kind_of(name) for name in lists[0]]
+        self.kinds = np.unique(general, return_inverse=True)
         self.in_use = settings.enabled and settings.naming
 
     def load(self) -> None:
@@ -155,21 +167,27 @@ class Text:
 
     @cached_property
     def synonyms(self) -> np.ndarray:
-        """Which names mean nearly the same."""
+        """Which built-in names mean nearly the same."""
+        if (
+            self.words.lower() in traits.KINDS.keys() - self._vocabulary.names
+        ):  # so that no text tower has to load
+            return self.covered
         return self._likeness > _SYNONYM_LIKENESS
 
     @cached_property
     def nearest(self) -> int | None:
         """The built-in name that means the same, if one does."""
-        best = int(self._likeness[self._vocabulary.common].argmax())
+        best = int(self._likeness.argmax())
         return best if self.synonyms[best] else None
 
     @cached_property
-    def others(self) -> np.ndarray:
-        """Which built-in names are not this very text."""
-        return np.array(self._vocabulary.names[self._vocabulary.common]) != self.words.lower()
+    def covered(self) -> np.ndarray:
+        """Which built-in names are this very text, or a kind of it."""
+        words, names = self.words.lower(), self._vocabulary.names[self._vocabulary.common]
+        return np.isin(names, traits.KINDS.get(words, words))
 
     @cached_property
     def _likeness(self) -> np.ndarray:
         crops, boxes = self._vocabulary.crops, self._vocabulary.boxes
-        return (crops.likeness(self.for_crops) + boxes.likeness(self.for_boxes)) / 2
+        both = crops.likeness(self.for_crops) + boxes.likeness(self.for_boxes)
+        return both[self._vocabulary.common] / 2

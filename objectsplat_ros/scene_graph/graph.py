@@ -10,6 +10,7 @@ from objectsplat_ros.core.snapshot import MapObject, Room
 from objectsplat_ros.core.tiles import Tile
 from objectsplat_ros.map.layers import Layers
 from objectsplat_ros.objectgs.labeller import Labeller
+from objectsplat_ros.objectgs.structure import ROLES
 from objectsplat_ros.scene_graph import small_boxes
 from objectsplat_ros.scene_graph.room_names import by_contents
 from objectsplat_ros.scene_graph.rooms import Rooms
@@ -23,7 +24,6 @@ FITTED_VIEWS = 8
 MIN_HELD = 0.25  # of its anchors, by a fitted box; the rest lie on the table behind it
 # A lazy update looks again at so many known objects, and waits for this share of the map to change.
 LAZY_OBJECTS, LAZY_SHARE = 8, 0.1
-STRUCTURE = ("wall", "floor", "ceiling")
 
 
 @dataclass
@@ -179,7 +179,7 @@ class SceneGraph:
 
 
 def _renamed(item: MapObject, name: str) -> MapObject:
-    kind = "structure" if name.lower() in STRUCTURE else "object"
+    kind = "structure" if name.lower() in ROLES else "object"
     return replace(item, kind=kind, name=name, score=1.0) if name else item
 
 

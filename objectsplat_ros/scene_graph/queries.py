@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from objectsplat_ros.core.snapshot import MapObject
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.objectgs.vocabulary import words_of
 from objectsplat_ros.scene_graph import relations
 from objectsplat_ros.scene_graph.room_names import ROOM_WORDS, uses_of
-from objectsplat_ros.scene_graph.words import Words, words_of
+from objectsplat_ros.scene_graph.words import Words
 
 MAX_CHARACTERS, MAX_RELATIONS = 500, 4
 

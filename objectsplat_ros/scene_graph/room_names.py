@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from objectsplat_ros.core.snapshot import MapObject, Room
-from objectsplat_ros.scene_graph.words import Words, words_of
+from objectsplat_ros.objectgs.vocabulary import words_of
+from objectsplat_ros.scene_graph.words import Words
 
 UNNAMED, HALLWAY = "room", "hallway"
 MIN_SCORE = 0.4
@@ -19,7 +20,7 @@ _CLUES = {
     "kitchen": (
         "oven, stove, dishwasher, kitchen counter, range hood",
         "refrigerator, fridge, microwave, toaster, kettle, cooking pot, frying pan, cutting board",
-        "sink, faucet, coffee machine, plate, bowl, counter, countertop",
+        "sink, faucet, coffee machine, plate, bowl, dish, counter, countertop",
     ),
     "bathroom": ("toilet, bathtub, shower, bidet", "towel, sink, washbasin", "mirror, faucet"),
     "bedroom": ("bed, crib", "nightstand, wardrobe", "chest of drawers, pillow, blanket, clothes"),

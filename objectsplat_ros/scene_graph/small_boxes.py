@@ -10,10 +10,7 @@ import numpy as np
 
 from objectsplat_ros.core.snapshot import MapObject
 
-MAX_VOXELS, MAX_M = (
-    10,
-    0.4,
-)  # along the longest side; the anchors describe anything larger well enough
+MAX_VOXELS, MAX_M = 10, 0.4  # of the longest side; anchors describe anything larger well enough
 MIN_PLANES = 20  # more than one outline gives
 MAX_MISFIT = 2.5  # the median residual, in expected errors
 TAPER = 0.08  # of the width: how far the rims are expected to differ from the waist

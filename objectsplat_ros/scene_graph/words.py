@@ -1,16 +1,10 @@
-"""Names and queries as words, so that case, punctuation and articles do not matter."""
-
-import re
+"""The names that people give to objects."""
 
 from objectsplat_ros.errors import UserError
+from objectsplat_ros.objectgs.vocabulary import words_of
 
 Words = tuple[str, ...]
-ARTICLES = ("a", "an", "the")
 MAX_NAME = 100  # characters
-
-
-def words_of(text: str) -> Words:
-    return tuple(word for word in re.findall(r"[^\W_]+", text.lower()) if word not in ARTICLES)
 
 
 def fit_of_name(text: str, name: str) -> float:

@@ -21,6 +21,7 @@ from objectsplat_ros.objectgs import traits
 from objectsplat_ros.objectgs.appearance import Appearances, DetectionSums
 from objectsplat_ros.objectgs.naming import Namer
 from objectsplat_ros.objectgs.segmenter import Segmenter
+from objectsplat_ros.objectgs.shapes import Form
 from objectsplat_ros.objectgs.siglip import ImageTower, crop
 from objectsplat_ros.objectgs.visibility import resize_ids
 from objectsplat_ros.objectgs.vocabulary import BUILT_IN, Vocabulary, read_names
@@ -71,7 +72,8 @@ def photographed():
 
 
 def namer_of(appearances, length_m=1.8, **settings):
-    return Namer(Vocabulary(ObjectSettings(**settings)), appearances, lambda _: length_m, 0.1)
+    form = Form(length_m, closed=0.0, is_sheet=False)
+    return Namer(Vocabulary(ObjectSettings(**settings)), appearances, lambda _: form, 0.04)
 
 
 @pytest.mark.parametrize("seen", ["detected", "cropped"])
@@ -109,7 +111,8 @@ def test_the_shipped_tables_are_the_text_towers(tmp_path, monkeypatch):
 
 def test_traits_are_of_built_in_names_and_nearly_all_have_a_size():
     names = read_names(BUILT_IN)
-    assert {*traits.BACKDROPS, *traits.DEPICTING, *traits.FLUSH} <= set(names)
+    lists = traits.DEPICTING, traits.THIN, traits.OPENINGS, traits.POTS, *traits.KINDS.values()
+    assert {traits.PLANT, *traits.UPHOLSTERED}.union(*lists) <= set(names)
     unsized = np.compress(traits.length_spans(names)[:, 1] > 100, names).tolist()
     assert unsized == ["wall", "floor", "ceiling", "pipe", "cable"]
 
