@@ -68,9 +68,10 @@ class Labeller:
         anchors.label = anchors.label * voting.is_firm(anchors)
         known_ids = _small_ids(anchors, keyframe)
         gains = {i: self._appearances.gain(i, q) for i, q in self._nameable(known_ids).items()}
-        # The detector describes an object too, so one crop of a well-named one is enough.
-        wanted = [i for i, gain in gains.items() if gain > 1 or (gain and self._is_in_doubt(i))]
-        wanted.sort(key=lambda i: (not self._is_in_doubt(i), -gains[i]))
+        # The detector describes an object too, so one crop of a clear one is enough.
+        faint = {i for i in gains if self._appearances.mean_score(i) < CLEAR}
+        wanted = [i for i, gain in gains.items() if gain > 1 or (gain and i in faint)]
+        wanted.sort(key=lambda i: (i not in faint, -gains[i]))
         return MaskRequest(keyframe.stamp_ns, color, known_ids, tuple(wanted), window)
 
     def add_masks(self, keyframe: Keyframe, masks: Masks) -> np.ndarray:
@@ -236,13 +237,11 @@ class Labeller:
         anchors = sharpen(anchors, keyframe, self._settings.id_weight)
         self._store.write(tiles, rows, anchors)
 
-    def _is_in_doubt(self, object_id: int) -> bool:
-        return self.namer.describe(object_id)[2] < _GOOD_NAME_SCORE
-
     def _lacks_name(self, object_id: int, quality: float) -> bool:
         if not self._settings.naming or object_id not in self._catalog.sizes():
             return False
-        return self._appearances.gain(object_id, quality) > 0 and self._is_in_doubt(object_id)
+        is_better = self._appearances.gain(object_id, quality) > 0
+        return is_better and self.namer.describe(object_id)[2] < _GOOD_NAME_SCORE
 
     def _nameable(self, ids: np.ndarray) -> dict[int, float]:
         known = self._appearances

@@ -15,6 +15,7 @@ from objectsplat_ros.objectgs.transformer import normalised
 GRID_PX = 128
 _MIN_SHARE = 4 / GRID_PX**2
 _STABLE_LOGIT, _STABLE_SHARE = 0.05, 0.98  # SAM's own
+_PROMPTS_IN_CACHE = 6  # more at once are slower on a CPU
 _MEAN = (0.485, 0.456, 0.406)
 _STD = (0.229, 0.224, 0.225)
 
@@ -90,7 +91,9 @@ class Sam:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Of points, their labels, and boxes."""
         tokens = self._prompt_encoder(*prompts, None)[0][0].to(self._dtype)
-        return decoded(self._decoder, features, self._places, tokens)
+        parts = tokens.split(_PROMPTS_IN_CACHE if self._device.type == "cpu" else len(tokens))
+        found = [decoded(self._decoder, features, self._places, part) for part in parts]
+        return torch.cat([logits for logits, _ in found]), torch.cat([iou for _, iou in found])
 
 
 def _stability(logits: torch.Tensor, margin: float) -> torch.Tensor:

@@ -54,7 +54,8 @@ def pieces_of(anchors: np.ndarray, voxel_m: float) -> np.ndarray:
     offsets = points - pieces["mean"][groups]
     pieces["extremes"] = offsets[_outermost(offsets @ _DIRECTIONS.T, groups)]
     pieces["upright"] = np.bincount(groups, abs(normals_of(anchors)[labelled, 2]) < UPRIGHT_SINE)
-    np.add.at(pieces["scatter"], groups, offsets[:, None] * offsets[..., None])
+    for i, j in np.ndindex(3, 3):
+        pieces["scatter"][:, i, j] = np.bincount(groups, offsets[:, i] * offsets[:, j])
     return pieces
 
 
