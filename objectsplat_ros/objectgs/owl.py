@@ -30,7 +30,7 @@ class Detector:
         self._box_bias = model.compute_box_bias(self._side, self._side).to(device)
         self._device, self._dtype = device, model_dtype(device)
         self._model = model.to(device, self._dtype)
-        pack_weights(model.owlvit.vision_model.encoder)
+        pack_weights(model.owlvit.vision_model.encoder, device)
 
     @torch.inference_mode()
     def detect(self, color: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.functional import interpolate, max_pool2d
 
-from objectsplat_ros.objectgs.transformer import attended, pack_weights
+from objectsplat_ros.objectgs.transformer import attended
 
 
 class Features(NamedTuple):
@@ -24,7 +24,6 @@ class ImageEncoder:
         self._positions = self._hiera._get_pos_embed((4 * self._side,) * 2).detach().contiguous()
         for block in self._hiera.blocks:
             block.attn = _WindowAttention(block.attn)
-        pack_weights(self._hiera)
 
     def __call__(self, pixels: torch.Tensor) -> Features:
         model, side, stages = self._model, self._side, []

@@ -21,7 +21,7 @@ class ImageTower:
         self._device, self._dtype = device, model_dtype(device)
         model = load_model(SiglipVisionModel, name).to(device, self._dtype)
         self._model = getattr(model, "vision_model", model)  # which transformers 4 wraps
-        pack_weights(self._model.encoder)
+        pack_weights(self._model.encoder, device)
         if self._dtype == torch.bfloat16:  # in which the exact GELU is the same, and faster
             for layer in self._model.encoder.layers:
                 layer.mlp.activation_fn = torch.nn.GELU()

@@ -19,9 +19,9 @@ def normalised(
     return ((pixels - pixels.new_tensor(mean)) / pixels.new_tensor(std)).permute(2, 0, 1)[None]
 
 
-def pack_weights(model: torch.nn.Module) -> None:
+def pack_weights(model: torch.nn.Module, device: torch.device) -> None:
     """In bfloat16 on a CPU, lay the linear layers' weights out for oneDNN just once."""
-    if not cpu_has_bfloat16():
+    if device.type != "cpu" or not cpu_has_bfloat16():
         return
     for parent in list(model.modules()):
         for name, child in parent.named_children():
