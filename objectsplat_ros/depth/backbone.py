@@ -10,9 +10,9 @@ from torch.nn.functional import (
     layer_norm,
     linear,
     pixel_unshuffle,
-    scaled_dot_product_attention,
 )
 
+from objectsplat_ros.core.attention import attended
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.hub import load_tensors
@@ -60,16 +60,9 @@ class Backbone:
         normed = self._norm(x, at + "norm1")
         query, key, value = (
             self._linear(normed, f"{at}attention.attention.{name}")
-            .unflatten(2, (HEADS, -1))
-            .transpose(1, 2)
             for name in ("query", "key", "value")
         )
-        if self._dtype == torch.bfloat16:  # on a CPU, twice as fast as the fused kernel
-            heard = (query / query.shape[3] ** 0.5 @ key.mT).softmax(3) @ value
-        else:
-            heard = scaled_dot_product_attention(query, key, value)
-        heard = heard.transpose(1, 2).flatten(2)
-        heard = self._linear(heard, at + "attention.output.dense")
+        heard = self._linear(attended(query, key, value, HEADS), at + "attention.output.dense")
         x = x + heard * self._weights[at + "layer_scale1.lambda1"]
         hidden = gelu(self._linear(self._norm(x, at + "norm2"), at + "mlp.fc1"))
         return x + self._linear(hidden, at + "mlp.fc2") * self._weights[at + "layer_scale2.lambda1"]

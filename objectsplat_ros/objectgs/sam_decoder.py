@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.nn.functional import gelu, layer_norm
 
+from objectsplat_ros.core.attention import attended
 from objectsplat_ros.objectgs.sam_encoder import Features
-from objectsplat_ros.objectgs.transformer import attended
 
 
 def decoded(

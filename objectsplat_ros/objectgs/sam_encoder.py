@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.functional import interpolate, max_pool2d
 
-from objectsplat_ros.objectgs.transformer import attended
+from objectsplat_ros.core.attention import attended
 
 
 class Features(NamedTuple):

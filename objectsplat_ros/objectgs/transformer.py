@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 
+from objectsplat_ros.core.attention import attended
 from objectsplat_ros.core.precision import cpu_has_bfloat16
 
 _USUAL_TOKENS = 256
@@ -37,18 +37,6 @@ class _PackedLinear(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
-
-
-def attended(
-    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, heads: int
-) -> torch.Tensor:
-    """Attention among tokens [B, N, D]."""
-    query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-    if query.dtype == torch.bfloat16:  # in which torch's fused kernel for a CPU is half as fast
-        heard = (query * query.shape[3] ** -0.5 @ key.mT).softmax(3) @ value
-    else:
-        heard = scaled_dot_product_attention(query, key, value)
-    return heard.transpose(1, 2).flatten(2)
 
 
 def encoded(layers: Any, tokens: torch.Tensor) -> torch.Tensor:
