@@ -137,18 +137,15 @@ class Mapper:
         if scene.placement.stale or effort <= 0:
             return
         with self._stage("revision"):
-            scene.placement.stale = self._revision.revise(paused)  # so a failure ends in a rebuild
+            self._revision.revise(paused, scene.placement.stale)  # so a failure ends in a rebuild
             while scene.placement.stale:
                 area, entries = nearest_stale_area(scene.placement.stale, scene.keyframes)
                 scene.layers.tsdf.drop(area)
-                entries, region = [e for e in entries if scene.keyframes.shapes(e)], None
+                entries = list(filter(scene.keyframes.shapes, entries))
                 for keyframe in scene.keyframes.replay(entries):
                     scene.layers.tsdf.integrate(keyframe, area)
-                # Neighbours see much the same, and newer keyframes have the last word.
-                entries = entries[:: -max(REVISED_EVERY // self.settings.stereo.prior_every, 1)]
-                for first in range(0, len(entries), REBUILT_TOGETHER):
-                    group = entries[first : first + REBUILT_TOGETHER]
-                    region = self._improve(group, effort, only=area, after=region, rough=True)
+                every = max(REVISED_EVERY // self.settings.stereo.prior_every, 1)
+                self._solve_again(entries[::-every], area, effort, rough=True)
                 scene.placement.stale -= area
 
     def _rebuild(self, effort: float) -> None:
@@ -164,11 +161,19 @@ class Mapper:
             scene.layers.drop(area)
             for keyframe in scene.keyframes.replay(entries):
                 scene.layers.integrate(keyframe, area)
-            for first in range(0, len(entries), REBUILT_TOGETHER):
-                self._improve(entries[first : first + REBUILT_TOGETHER], effort, only=area)
+            self._solve_again(list(filter(scene.keyframes.shapes, entries[::-1])), area, effort)
             for keyframe in scene.keyframes.replay(sorted(entries, key=lambda e: not e.has_ids)):
                 scene.labels.revote(keyframe)
             scene.placement.stale -= area
+
+    def _solve_again(
+        self, entries: Sequence[Entry], area: Only, effort: float, rough: bool = False
+    ) -> None:
+        """Each cell once, with the first group of these keyframes that sees it."""
+        region = None
+        for first in range(0, len(entries), REBUILT_TOGETHER):
+            group = entries[first : first + REBUILT_TOGETHER]
+            region = self._improve(group, effort, only=area, after=region, rough=rough)
 
     def flush(self, effort: float = 1.0) -> None:
         """Map everything that waits for later frames, as when the camera has paused."""

@@ -29,30 +29,29 @@ class Revision:
         """A keyframe has new guided depth."""
         self._leans[number] = 0.0
 
-    def revise(self, paused: bool) -> set[Tile]:
-        """The tiles that revised keyframes see, if it was time for any."""
+    def revise(self, paused: bool, stale: set[Tile]) -> None:
+        """If it is time. Tiles join `stale` before the depth that sees them changes."""
         store = self._store
         since = store.next_number - min(self._leans, default=store.next_number)
         needed = max(PAUSED, NEW_SHARE * min(since, OPEN)) if paused else MOVING
         if store.next_number - self._revised_at < needed:
-            return set()
+            return
         self._revised_at, first = store.next_number, store.next_number - OPEN
         self._leans = {n: x for n, x in self._leans.items() if n >= first and n in store.entries}
         entries = [store.entries[number] for number in self._leans]
         if len(entries) < 2:
-            return set()
+            return
         views = store.replay([*entries, *self._older(entries)])
         glances = [Glance.of(keyframe, self._voxel_m) for keyframe in views]
         agreement = Agreement(glances, len(entries), self._voxel_m)
-        self.discord, tiles = round(agreement.discord, 2), set()
+        self.discord = round(agreement.discord, 2)
         if self.discord > DISCORD:
             changes = agreement.changes(np.array([*self._leans.values()]))
             for entry, change in zip(entries, changes.tolist(), strict=True):
                 if abs(change) > LEAST_CHANGE:
+                    stale.update(store.tiles(entry))
                     store.store_depth(entry, leant(store.load(entry), change))
                     self._leans[entry.number] += change
-                    tiles.update(store.tiles(entry))
-        return tiles
 
     def _older(self, entries: list[Entry]) -> list[Entry]:
         places = (self._store.near(entry.world_from_camera) for entry in entries[::8])

@@ -116,3 +116,22 @@ def test_a_camera_that_never_pauses_is_revised_and_old_keyframes_hold_the_new(mo
     kept = list(mapper.map.keyframes)
     old = [each for each in kept if each.number < 15]
     assert np.abs(left_of(old)).max() < 0.01 and np.abs(left_of(kept)).max() < 0.5
+
+
+def test_a_revision_that_fails_part_way_leaves_its_tiles_to_be_rebuilt(monkeypatch):
+    mapper = unflushed(leans_of(0))
+    store, stored = mapper.map.keyframes, []
+    store_depth = store.store_depth
+
+    def fills_the_disk(entry, depth_m):
+        if len(stored) == 3:
+            raise OSError("No space left on device")
+        stored.append(entry)
+        store_depth(entry, depth_m)
+
+    monkeypatch.setattr(store, "store_depth", fills_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        mapper.flush()
+    assert mapper.map.placement.stale >= {tile for entry in stored for tile in store.tiles(entry)}
+    mapper.flush()
+    assert not mapper.map.placement.stale and len(mapping.whole(mapper).cloud)
