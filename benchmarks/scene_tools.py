@@ -31,7 +31,8 @@ def run_python(arguments, log):
 
 
 def warm_up(out):
-    """Fill Numba's cache, so that no measured run pays for compiling."""
+    """Compile bytecode as pip does, and kernels, so that no measured run pays for either."""
+    run_python(["-m", "compileall", "-q", REPOSITORY / "objectsplat_ros"], out / "warm_up.log")
     script = "from objectsplat_ros.mapper import Mapper, Settings; Mapper(Settings()).warm_up()"
     run_python(["-c", script], out / "warm_up.log")
 

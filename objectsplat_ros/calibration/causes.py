@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+import scipy
 from scipy.spatial.transform import Rotation
 
 from objectsplat_ros.calibration.steps import CLEAR_DEG, SAMPLE, Steps, clearly_worse, typical_deg
@@ -112,7 +112,9 @@ def _fit(steps: Steps, settings: InputSettings) -> Iterator[Cause]:
 
     start = min(square, key=cost)
     options = {"initial_simplex": start + 0.3 * np.eye(4, 3, -1), "maxfev": 90}
-    yield _mount(minimize(cost, start, method="Nelder-Mead", options=options).x, len(steps))
+    yield _mount(
+        scipy.optimize.minimize(cost, start, method="Nelder-Mead", options=options).x, len(steps)
+    )
 
 
 def _best(errors_deg: Callable[[float], np.ndarray], grid: np.ndarray) -> float:
@@ -121,7 +123,11 @@ def _best(errors_deg: Callable[[float], np.ndarray], grid: np.ndarray) -> float:
 
     at = int(np.argmin([cost(value) for value in grid]))
     low, high = grid[max(at - 1, 0)], grid[min(at + 1, len(grid) - 1)]
-    return float(minimize_scalar(cost, bounds=(low, high), options={"xatol": (high - low) / 100}).x)
+    return float(
+        scipy.optimize.minimize_scalar(
+            cost, bounds=(low, high), options={"xatol": (high - low) / 100}
+        ).x
+    )
 
 
 def _beyond(factor: float, limit: float) -> bool:

@@ -19,6 +19,7 @@ STENCILS[0, 0, 0] = 1  # its value
 STENCILS[1, 0, :2] = STENCILS[2, :2, 0] = -1, 1  # slopes across and down
 STENCILS[3, 0, :] = STENCILS[4, :, 0] = 1, -2, 1  # bends
 STENCILS[5, :2, :2] = (1, -1), (-1, 1)  # twist
+_TAPS = [[(v, u, float(each[v, u])) for v, u in np.argwhere(each).tolist()] for each in STENCILS]
 
 
 def terms_of(image: torch.Tensor) -> torch.Tensor:
@@ -75,7 +76,7 @@ class _System:
 
     def _taps(self) -> list[list[tuple[int, float]]]:
         height = self._weights.shape[1]
-        return [[(u * height + v, each[v, u]) for v, u in np.argwhere(each)] for each in STENCILS]
+        return [[(u * height + v, factor) for v, u, factor in taps] for taps in _TAPS]
 
     @staticmethod
     def _flat(images: np.ndarray) -> np.ndarray:

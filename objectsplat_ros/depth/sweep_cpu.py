@@ -32,7 +32,8 @@ def plane_costs(
     """As `sweep.plane_costs`."""
     packed = _with_neighbours(sources.numpy()).view(np.int64)[..., 0]
     own = np.stack([reference.numpy()[down::2, across::2] for down, across in TAPS[:taps]], 1)
-    by_plane = _sweep(own, packed, warps.numpy(), trust.numpy(), surfaces.numpy())
+    known = surfaces.flatten(1).amax(1).numpy() > 0
+    by_plane = _sweep(own, packed, warps.numpy(), trust.numpy(), surfaces.numpy(), known)
     cv2.transpose(by_plane.reshape(len(by_plane), -1), costs.numpy().reshape(-1, len(by_plane)))
 
 
@@ -209,6 +210,7 @@ def _add_view(
     """Only the stretch of each row that the source sees is warped and matched."""
     where, corners, parts, warped, blocks, sums, block_of, depth, window, surface, seen = scratch
     height, width = depth.shape
+    surface[:] = 0
     for v in range(height):
         seen[v + 1, 0], seen[v + 1, 1] = _see(h, v, height, block_of[v], depth[v])
     for v in range(height):
@@ -226,7 +228,8 @@ def _add_view(
         if seen[v + 1, 0] < seen[v + 1, 1]:
             first, count = _stretch(seen[v + 1, 0], seen[v + 1, 1], width)
             _window_sums(sums, v, first, count, window)
-            _fetch(own_surface, block_of[v, first : first + count], surface)
+            if len(own_surface):
+                _fetch(own_surface, block_of[v, first : first + count], surface)
             depths, trusted = depth[v, first : first + count], trust[v, first:]
             _vote(window, own[v], depths, surface, plane, trusted, tally[v], first)
 
@@ -239,6 +242,7 @@ def _plane_costs(
     homographies: np.ndarray,
     trust: np.ndarray,
     surfaces: np.ndarray,
+    known: np.ndarray,
     plane: int,
     costs: np.ndarray,
 ) -> None:
@@ -254,6 +258,7 @@ def _plane_costs(
     )
     for view in range(len(sources)):
         h, source, surface = homographies[view], sources[view].ravel(), surfaces[view].ravel()
+        surface = surface if known[view] else surface[:0]  # fetching is the dearest step
         _add_view(reference, own, source, h, trust[view], surface, plane, tally, scratch)
     for v in range(height):
         total, weight, unseen, out = tally[v, 0], tally[v, 1], own[v, 2], costs[v]
@@ -268,11 +273,12 @@ def _sweep(
     homographies: np.ndarray,
     trust: np.ndarray,
     surfaces: np.ndarray,
+    known: np.ndarray,
 ) -> np.ndarray:
     """[D, H/2, W/2], from the reference's taps [H/2, T, W/2]."""
     own = _statistics(reference)
     costs = np.empty((len(homographies), own.shape[0], own.shape[2]), _F)
     for index in prange(len(homographies)):
         k = int(np.int64(index))  # prange counts without a sign
-        _plane_costs(reference, own, sources, homographies[k], trust, surfaces, k, costs[k])
+        _plane_costs(reference, own, sources, homographies[k], trust, surfaces, known, k, costs[k])
     return costs

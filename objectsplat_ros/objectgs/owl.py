@@ -5,10 +5,11 @@ import numpy as np
 import torch
 from torch.nn.functional import elu, normalize
 
+from objectsplat_ros.core.onednn import pack_linears
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
 from objectsplat_ros.objectgs.captions import caption_tokens
-from objectsplat_ros.objectgs.transformer import encoded, normalised, pack_weights
+from objectsplat_ros.objectgs.transformer import encoded, normalised
 
 _MEAN = (0.4815, 0.4578, 0.4082)
 _STD = (0.2686, 0.2613, 0.2758)
@@ -30,7 +31,7 @@ class Detector:
         self._box_bias = model.compute_box_bias(self._side, self._side).to(device)
         self._device, self._dtype = device, model_dtype(device)
         self._model = model.to(device, self._dtype)
-        pack_weights(model.owlvit.vision_model.encoder, device)
+        pack_linears(model.owlvit.vision_model.encoder, device)
 
     @torch.inference_mode()
     def detect(self, color: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

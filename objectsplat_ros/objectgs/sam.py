@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 import torch
 
+from objectsplat_ros.core.onednn import pack_linears
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
 from objectsplat_ros.objectgs.sam_decoder import decoded
 from objectsplat_ros.objectgs.sam_encoder import Features, ImageEncoder
-from objectsplat_ros.objectgs.transformer import normalised, pack_weights
+from objectsplat_ros.objectgs.transformer import normalised
 
 GRID_PX = 128
 _MIN_SHARE = 4 / GRID_PX**2
@@ -49,7 +50,7 @@ class Sam:
         places = model.get_image_wide_positional_embeddings()[0].flatten(1).T
         self._places = places.to(self._dtype).contiguous()
         self._encoder = ImageEncoder(model.to(self._dtype), self._image_px)
-        pack_weights(model.vision_encoder.backbone, device)
+        pack_linears(model.vision_encoder.backbone, device)
         self._decoder = model.mask_decoder
 
     @torch.inference_mode()

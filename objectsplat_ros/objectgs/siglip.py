@@ -4,10 +4,11 @@ import cv2
 import numpy as np
 import torch
 
+from objectsplat_ros.core.onednn import pack_linears
 from objectsplat_ros.core.precision import model_dtype
 from objectsplat_ros.hub import load_model, load_pretrained
 from objectsplat_ros.objectgs.captions import caption_tokens
-from objectsplat_ros.objectgs.transformer import encoded, pack_weights
+from objectsplat_ros.objectgs.transformer import encoded
 from objectsplat_ros.objectgs.visibility import resize_ids
 
 _CROP_PX = 224
@@ -21,7 +22,7 @@ class ImageTower:
         self._device, self._dtype = device, model_dtype(device)
         model = load_model(SiglipVisionModel, name).to(device, self._dtype)
         self._model = getattr(model, "vision_model", model)  # which transformers 4 wraps
-        pack_weights(self._model.encoder, device)
+        pack_linears(self._model.encoder, device)
         if self._dtype == torch.bfloat16:  # in which the exact GELU is the same, and faster
             for layer in self._model.encoder.layers:
                 layer.mlp.activation_fn = torch.nn.GELU()
