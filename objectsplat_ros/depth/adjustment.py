@@ -25,6 +25,7 @@ class PoseAdjuster:
 
     def __init__(self) -> None:
         self._tracker, self._zoom = CornerTracker(), 1.0
+        self.shake = 0.5  # how far the corners last moved the poses, over GOOD_NOISE
         self._given: deque[np.ndarray] = deque(maxlen=ADJUSTED)
         self._corners: deque[Corners] = deque(maxlen=ADJUSTED)
 
@@ -34,7 +35,13 @@ class PoseAdjuster:
         """The adjusted poses [N, 4, 4] of the newest keyframes, this one last."""
         self._corners.append(self._tracker.track(camera, grey, usable, odom_from_camera))
         self._given.append(odom_from_camera)
-        poses, self._zoom = adjust(camera, np.stack(self._given), self._corners)
+        given = np.stack(self._given)
+        poses, self._zoom = adjust(camera, given, self._corners)
+        if poses is not given:
+            moves = poses - given
+            turns_rad = np.linalg.norm(moves[:, :3, :3], axis=(1, 2)) / np.sqrt(2)
+            shifts_m = np.linalg.norm(moves[:, :3, 3], axis=1)
+            self.shake = float((np.column_stack([turns_rad, shifts_m]) / GOOD_NOISE).mean())
         return poses
 
     def lens(self, camera: Pinhole) -> Pinhole:

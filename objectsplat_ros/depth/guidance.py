@@ -1,5 +1,6 @@
 """Gathers the evidence on a keyframe's depth, and remembers what may give the next its scale."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from objectsplat_ros.core import rigid
 from objectsplat_ros.core.camera import Pinhole
 from objectsplat_ros.core.images import along, blur, padded_by, project, rays_of, resized
 from objectsplat_ros.core.keyframe import Depth, PosedImage
+from objectsplat_ros.core.onednn import with_packed_convolutions
 from objectsplat_ros.core.precision import halved_precision
 from objectsplat_ros.core.transfer import download, upload
 from objectsplat_ros.depth.axes import WallAxes
@@ -47,6 +49,7 @@ class Matched:
     first_m: torch.Tensor  # depth before the ground corrected it
     corrected_m: torch.Tensor
     error: torch.Tensor  # as a share of the depth
+    shake: float  # of the poses, as `PoseAdjuster` found it
 
     @cached_property
     def depth_m(self) -> torch.Tensor:
@@ -62,7 +65,8 @@ class Networks(NamedTuple):
 
 def load_networks(model: str, weights: str, device: torch.device) -> Networks:
     prior, guide = load_weights(Prior(), "prior", weights), load_weights(Guide(), "guide", weights)
-    return Networks(Backbone(model, device), prior.to(device), guide.to(device))
+    ours = with_packed_convolutions(prior, device), with_packed_convolutions(guide, device)
+    return Networks(Backbone(model, device), *ours)
 
 
 @dataclass(frozen=True)
@@ -194,7 +198,7 @@ def _pixel_evidence(found: Matched | None, color: torch.Tensor) -> tuple[torch.T
     log_error = found.error.clamp(max=0.5).log() * known
     flags = match.distinct, parallax, found.depth_m != found.first_m, found.corrected_m == 0
     own = _picked(torch.stack([log_error, match.typical_cost, *flags]), size)
-    cues[0, :-1] = own[1:]
+    cues[0, :-2], cues[0, -2] = own[1:], math.log(found.shake + 0.1) + 0.7
     stereo = torch.stack([-inverse.clamp(min=1e-3).log(), own[0]]) * (inverse > 0)
     height, width, planes = match.costs.shape
     pixels = torch.arange(height * width, device=color.device).view(height, width)

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn.functional import avg_pool2d, interpolate, logsigmoid, max_pool2d, pad
 
+from objectsplat_ros.core.kernels import Array, Kernel, clamp, floor, groups, lanes, real
 from objectsplat_ros.core.precision import halved_precision
 from objectsplat_ros.depth.cues import asinh
 from objectsplat_ros.depth.integration import integrate, terms_of
@@ -19,8 +20,8 @@ from objectsplat_ros.depth.unet import ImageUNet, channels_last, convolution
 
 ROUNDS = 2
 NO_ERROR = 0.0  # the log error of a depth that is not there
-PIXEL_CUES = 6
-_PIXEL_INPUTS, _PIXEL_WIDTH, _WIDTH = 16, 16, 32
+PIXEL_CUES = 7
+_PIXEL_INPUTS, _PIXEL_WIDTH, _WIDTH = 17, 16, 32
 _INPUTS = _PIXEL_WIDTH + _WIDTH // 2 + 40
 _PROBE = 0.025  # of the depth: costs are compared this far to each side
 
@@ -141,7 +142,8 @@ class _Fixed:
 
     def pixel_inputs(self, fine: torch.Tensor, miss: torch.Tensor) -> torch.Tensor:
         evidence = self._evidence
-        here, nearer, further = (self._cost_at(fine + side * _PROBE) for side in (0, -1, 1))
+        probes = torch.cat([fine, fine - _PROBE, fine + _PROBE], 1)
+        here, nearer, further = self._cost_at(probes).split(1, 1)
         near = asinh(50 * miss) / 2
         inputs = [
             near,
@@ -208,11 +210,26 @@ class _Fixed:
         return torch.cat([value_weight, plane + guess, flat], 1), torch.cat(targets, 1)
 
     def _cost_at(self, log_depth: torch.Tensor) -> torch.Tensor:
-        costs, spacing = self._evidence.costs, self._evidence.spacing[:, None, None, None]
-        plane = ((-log_depth).exp() / spacing - 1).clamp(0, costs.shape[3] - 1.001).movedim(1, 3)
-        below = plane.long()
-        cost = costs.gather(3, below).lerp(costs.gather(3, below + 1), plane - below)
-        return cost.movedim(3, 1)
+        """At each of the depths [B, N, 2h, 2w]."""
+        planes = (-log_depth).exp() / self._evidence.spacing[:, None, None, None] - 1
+        planes = planes.contiguous()
+        _read_costs(planes, self._evidence.costs.contiguous())
+        return planes
+
+
+@Kernel
+def _read_costs(planes: Array, costs: Array) -> None:
+    """Each fractional plane is replaced by the cost there."""
+    count, depths, height, width = planes.shape
+    for line in groups(count * height):
+        image, v = line // height, line % height
+        for u in lanes(width):
+            own = costs[image, v, u]
+            for depth in range(depths):
+                plane = clamp(planes[image, depth, v, u], 0.0, real(len(own)) - 1.001)
+                below = clamp(floor(plane), 0, len(own) - 2)
+                share = plane - real(below)
+                planes[image, depth, v, u] = own[below] + share * (own[below + 1] - own[below])
 
 
 def weighted_median(values: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

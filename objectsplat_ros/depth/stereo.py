@@ -18,6 +18,7 @@ from objectsplat_ros.core.keyframe import (
     with_depth,
     with_guidance,
 )
+from objectsplat_ros.core.onednn import with_packed_convolutions
 from objectsplat_ros.core.planes import level_planes, upright_planes
 from objectsplat_ros.core.transfer import CPU, download, upload
 from objectsplat_ros.depth.adjustment import PoseAdjuster
@@ -198,7 +199,7 @@ class Stereo:
         self._follow(download(matched_m))
         full = _upsampled(depth_m), _upsampled(depth_m * error)
         keyframe = with_depth(image, view.color, view.usable, *full, marks)
-        return keyframe, Matched(found, first_m, depth_m, error), True
+        return keyframe, Matched(found, first_m, depth_m, error, self._adjuster.shake), True
 
     def _follow(self, matched_m: np.ndarray) -> None:
         """The range of the next sweep, from depths that were matched; 0 = none."""
@@ -252,7 +253,7 @@ class Stereo:
 
 def load_stereo(settings: StereoSettings, weights: str, device: torch.device) -> Stereo:
     """With the trained networks. The prior's are read with the first image that needs stereo."""
-    refiner = load_weights(DepthRefiner(), "doubt", weights).to(device)
+    refiner = with_packed_convolutions(load_weights(DepthRefiner(), "doubt", weights), device)
     networks = partial(load_networks, settings.prior_model, weights, device)
     guidance = Guidance(networks) if settings.prior_every else None
     return Stereo(settings, refiner, device, guidance=guidance)

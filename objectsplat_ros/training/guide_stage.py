@@ -27,6 +27,7 @@ from objectsplat_ros.weights import load_weights
 BATCH, VALIDATION_BATCHES = 3, 24
 NAMES = (*(field.name for field in fields(Evidence)), "truth")
 WITHOUT_STEREO = 0.12  # of the samples, as while the robot turns on the spot
+ROUGHNESS = 1.0, 3.0  # of the poses; the roughest are like those of a hand-held camera's tracker
 MOST_TURN = 0.15  # radians, by which normals are spoilt
 CLOSE = 0.01  # of the depth: the loss is steepest for errors up to this
 
@@ -52,7 +53,8 @@ def write_evidence(
     guidance = Guidance(lambda: Networks(_backbone(settings.prior_model, CPU), prior, record))
     settings = replace(settings, prior_every=1)
     stereo = Stereo(settings, load_weights(DepthRefiner(), "doubt", weights), guidance=guidance)
-    measured = run_stereo(stereo, flawed(room, np.random.default_rng([seed, int(path.stem), draw])))
+    rng = np.random.default_rng([seed, int(path.stem), draw])
+    measured = run_stereo(stereo, flawed(room, rng, rng.uniform(*ROUGHNESS)))
     for keyframe, evidence in zip([k for k in measured if k.unguided], recorded, strict=True):
         true_m = room.depth_m[keyframe.number].astype(np.float32)
         arrays = {name: value[0].numpy() for name, value in vars(evidence).items()}
