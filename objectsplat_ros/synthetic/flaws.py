@@ -45,7 +45,10 @@ def degrade(color: np.ndarray, world_from_camera: np.ndarray, rng: Generator) ->
 
 
 def perturb(world_from_camera: np.ndarray, rng: Generator, scale: float = 1.0) -> np.ndarray:
-    """[N, 4, 4] poses with an error that is partly drift and partly jitter; a third are exact."""
+    """[N, 4, 4] poses with an error that is partly steady, partly drift and partly jitter.
+
+    A third are exact.
+    """
     poses, draw = world_from_camera.copy(), rng.random()
     if draw < 1 / 3:
         return poses
@@ -54,6 +57,7 @@ def perturb(world_from_camera: np.ndarray, rng: Generator, scale: float = 1.0) -
     jitter, count = rng.uniform(0.1, 0.8), len(poses)
     error = (1 - jitter) ** 0.5 * _drift(rng, count, 6, rng.uniform(2, 8))
     error = (error + jitter**0.5 * rng.normal(size=(count, 6))) / 3**0.5
+    error[:, :3] += 0.6 * rng.normal(size=3)  # of the mount, which calibration is not yet sure of
     turns = Rotation.from_rotvec(error[:, :3] * np.radians(degrees)).as_matrix()
     poses[:, :3, :3] = poses[:, :3, :3] @ turns
     poses[:, :3, 3] += error[:, 3:] * metres
