@@ -10,6 +10,7 @@ from numba import njit
 TRIALS = 160
 MIN_POINTS, MOST_POINTS = 30, 1200
 MIN_SHARE = 0.015  # of the points
+ON_AXIS = np.cos(np.radians(10))
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -97,3 +98,17 @@ def upright_planes(
     pairs = pairs[(np.abs(np.linalg.det(ground[pairs])) > 0.03) & (apart < 1)][: 2 * TRIALS]
     trials = np.linalg.solve(ground[pairs], inverse[pairs][..., None])[..., 0]
     return _fit(ground, inverse, slack, trials, 10) @ sideways
+
+
+def room_planes(
+    rays: np.ndarray, inverse: np.ndarray, slack: np.ndarray, up: np.ndarray, axes: np.ndarray
+) -> np.ndarray:
+    """Level and upright ones, as an edge may support both.
+
+    Near one of the walls' `axes` [A, 3] they are square to it: the few edges of a blank wall
+    place it well and turn it badly.
+    """
+    upright = upright_planes(rays, inverse, slack, up)
+    askew = np.abs(upright @ axes.T).max(1, initial=0) < ON_AXIS * np.linalg.norm(upright, axis=1)
+    square = (level_planes(rays, inverse, slack, normal) for normal in (up, *axes))
+    return np.vstack([*square, upright[askew]])

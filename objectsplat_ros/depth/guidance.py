@@ -87,7 +87,7 @@ class Guidance:
         self._sightings: deque[_Sighting] = deque(maxlen=REMEMBERED)
         # For each keyframe: the world heights of its floor and its ceiling, and their weights.
         self._levels: deque[np.ndarray] = deque(maxlen=LEVELS_REMEMBERED)
-        self._axes = WallAxes()
+        self.axes = WallAxes()
 
     def depth(self, image: PosedImage, color: torch.Tensor, found: Matched | None) -> Depth | None:
         """At the keyframe's resolution. None if nothing gives it a scale."""
@@ -100,7 +100,7 @@ class Guidance:
         features = backbone(large).float()
         with halved_precision():
             shape = prior(features, small, rays[None], upload(up[None], device, np.float32))
-        shape = self._axes.squared(shape, image.world_from_camera)
+        shape = self.axes.squared(shape, image.world_from_camera)
         pixels = _pixel_evidence(found, small[0])
         rise, height_m = along(rays, up.tolist()), float(image.world_from_camera[2, 3])
         if found:

@@ -19,7 +19,7 @@ from objectsplat_ros.core.keyframe import (
     with_guidance,
 )
 from objectsplat_ros.core.onednn import with_packed_convolutions
-from objectsplat_ros.core.planes import level_planes, upright_planes
+from objectsplat_ros.core.planes import room_planes
 from objectsplat_ros.core.transfer import CPU, download, upload
 from objectsplat_ros.depth.adjustment import PoseAdjuster
 from objectsplat_ros.depth.consistency import RawDepth, compare
@@ -174,7 +174,7 @@ class Stereo:
         views = self._settings.views if thorough else min(self._settings.views, QUICK_VIEWS)
         chosen = choose_sources(camera, relative, self._typical_m, views)
         others = [self._recent[index] for index in chosen]
-        matched = self._match(camera, view.grey, others, relative[chosen], up, thorough)
+        matched = self._match(camera, view, others, relative[chosen], thorough)
         if matched is None:
             nothing = torch.zeros_like(view.grey)
             return with_depth(image, view.color, view.usable, nothing, nothing), None, bool(others)
@@ -210,10 +210,9 @@ class Stereo:
     def _match(
         self,
         camera: Pinhole,
-        grey: torch.Tensor,
+        view: _View,
         others: list[_View],
         relative: np.ndarray,
-        up: np.ndarray,
         thorough: bool,
     ) -> tuple[Match, np.ndarray] | None:
         """With the planes that it suggests; None without parallax or texture.
@@ -225,15 +224,15 @@ class Stereo:
         greys = torch.stack([other.grey for other in others])
         sources = Sources(greys, torch.stack([other.surface for other in others]), relative)
         count = self._settings.planes if thorough else min(self._settings.planes, QUICK_PLANES)
-        found = match(camera, grey, sources, self._near_m, self._typical_m, count, thorough)
+        found = match(camera, view.grey, sources, self._near_m, self._typical_m, count, thorough)
         rays, inverse, slack = found.distinct_points()
         if len(rays) < MIN_DISTINCT * found.distinct.numel():
             # Perhaps everything is nearer than the sweep reaches.
             self._near_m = max(0.7 * self._near_m, self._typical_m / 8, NEAR_LIMITS_M[0])
             return None
-        # An edge may support both a level and an upright plane.
-        planes = [find(rays, inverse, slack, up) for find in (level_planes, upright_planes)]
-        return found, np.vstack(planes)
+        pose = view.image.world_from_camera
+        axes = self._guidance.axes.directions(pose) if self._guidance else np.empty((0, 3))
+        return found, room_planes(rays, inverse, slack, pose[2, :3], axes)
 
     def _refine(
         self, view: _View, found: Match, planes: np.ndarray, up: np.ndarray
@@ -251,12 +250,15 @@ class Stereo:
         return raw.depth_m * log_ratio[0].exp(), log_error[0].exp()
 
 
+def load_doubt(weights: str, device: torch.device) -> DepthRefiner:
+    return with_packed_convolutions(load_weights(DepthRefiner(), "doubt", weights), device)
+
+
 def load_stereo(settings: StereoSettings, weights: str, device: torch.device) -> Stereo:
     """With the trained networks. The prior's are read with the first image that needs stereo."""
-    refiner = with_packed_convolutions(load_weights(DepthRefiner(), "doubt", weights), device)
     networks = partial(load_networks, settings.prior_model, weights, device)
     guidance = Guidance(networks) if settings.prior_every else None
-    return Stereo(settings, refiner, device, guidance=guidance)
+    return Stereo(settings, load_doubt(weights, device), device, guidance=guidance)
 
 
 def _upsampled(image: torch.Tensor) -> torch.Tensor:

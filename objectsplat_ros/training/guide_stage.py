@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate, normalize
 
+from objectsplat_ros.core.onednn import with_packed_convolutions
 from objectsplat_ros.core.transfer import CPU, upload
 from objectsplat_ros.depth.backbone import Backbone
 from objectsplat_ros.depth.guidance import Guidance, Networks
 from objectsplat_ros.depth.guide import NO_ERROR, Evidence, Guide, Guided
 from objectsplat_ros.depth.prior import FLOOR, Prior, Shape
-from objectsplat_ros.depth.refiner import DepthRefiner
-from objectsplat_ros.depth.stereo import Stereo
+from objectsplat_ros.depth.stereo import Stereo, load_doubt
 from objectsplat_ros.settings.reconstruction import StereoSettings
 from objectsplat_ros.training.fit import Losses, Run, fit, mean_over
 from objectsplat_ros.training.measure import flawed, run_stereo
@@ -49,10 +49,10 @@ def write_evidence(
         return Guided([], evidence.stereo[:, :1], evidence.stereo[:, 1:])
 
     room = Room.load(path)
-    prior = load_weights(Prior(), "prior", weights)
+    prior = with_packed_convolutions(load_weights(Prior(), "prior", weights), CPU)
     guidance = Guidance(lambda: Networks(_backbone(settings.prior_model, CPU), prior, record))
     settings = replace(settings, prior_every=1)
-    stereo = Stereo(settings, load_weights(DepthRefiner(), "doubt", weights), guidance=guidance)
+    stereo = Stereo(settings, load_doubt(weights, CPU), guidance=guidance)
     rng = np.random.default_rng([seed, int(path.stem), draw])
     measured = run_stereo(stereo, flawed(room, rng, rng.uniform(*ROUGHNESS)))
     for keyframe, evidence in zip([k for k in measured if k.unguided], recorded, strict=True):

@@ -6,14 +6,19 @@ import torch
 from support import mapping
 from support.scenes import look_at
 
+from objectsplat_ros.core import onednn
 from objectsplat_ros.core.frames import Frame
+from objectsplat_ros.core.planes import room_planes
+from objectsplat_ros.core.precision import cpu_has_bfloat16
 from objectsplat_ros.core.transfer import CPU
 from objectsplat_ros.depth import backbone
 from objectsplat_ros.depth.axes import WallAxes
+from objectsplat_ros.depth.cues import CUES
 from objectsplat_ros.depth.guidance import resampled_inverse
 from objectsplat_ros.depth.integration import integrate, terms_of
 from objectsplat_ros.depth.prior import CHANNELS, WALL, Shape
-from objectsplat_ros.depth.stereo import load_stereo
+from objectsplat_ros.depth.refiner import DepthRefiner
+from objectsplat_ros.depth.stereo import load_doubt, load_stereo
 from objectsplat_ros.errors import UserError
 from objectsplat_ros.hub import load_model
 from objectsplat_ros.map.layers import Layers
@@ -24,6 +29,7 @@ from objectsplat_ros.synthetic.sequence import generate
 from objectsplat_ros.synthetic.tours import demo_room
 from objectsplat_ros.training.generate import room_of
 from objectsplat_ros.training.measure import flawed, run_stereo
+from objectsplat_ros.weights import load_weights
 
 MODEL = StereoSettings().prior_model
 
@@ -123,8 +129,9 @@ def test_turning_on_the_spot_alone_gives_no_surface(turn_then_drive):
 
 @pytest.mark.parametrize("every", [1, 3])
 def test_a_turn_is_completed_once_there_is_scale_and_frees_nothing(
-    turn_then_drive, every, tmp_path
+    turn_then_drive, every, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(WallAxes, "directions", lambda *_: np.empty((0, 3)))  # stereo's alone
     frames, depths_m = turn_then_drive
     guided, plain = (mapping.mapped(frames, stereo__prior_every=each) for each in (every, 0))
     guided.save(tmp_path / "map.osplat")
@@ -183,5 +190,32 @@ def test_walls_near_the_axes_of_a_room_are_squared_and_a_slanted_one_is_not(yaw_
 
 def test_a_round_room_is_not_squared():
     round_room = np.arange(-170.0, 180, 10).astype(np.float32)
-    squared = WallAxes().squared(walls(round_room), np.eye(4))
-    assert headings_of(squared) == pytest.approx(round_room, abs=0.01)
+    axes = WallAxes()
+    assert headings_of(axes.squared(walls(round_room), np.eye(4))) == pytest.approx(
+        round_room, abs=0.01
+    )
+    assert not len(axes.directions(np.eye(4)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_axes_turn_a_wall_that_one_edge_places_and_add_none_without_points(seed):
+    rng, up, axes = np.random.default_rng(seed), np.array([0.0, -1, 0]), WallAxes()
+    axes.squared(walls([0.0, 90.0]), np.eye(4))
+    directions = axes.directions(look_at((0, 0, 0), (1, 0, 0)))
+    # A strip of the wall 1 m to the right, too short to tell its heading.
+    points = np.column_stack([np.ones(300), rng.uniform(-1, 1, 300), rng.uniform(2.9, 3.1, 300)])
+    rays, inverse = points / points[:, 2:], rng.normal(1, 0.005, 300) / points[:, 2]
+    planes = room_planes(rays, inverse, 0.015 * inverse, up, directions)
+    assert np.abs(planes - (1, 0, 0)).max(1).min() < 0.003
+    assert not len(room_planes(rays[:5], inverse[:5], inverse[:5], up, directions))
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
+def test_packed_convolutions_give_what_the_trained_ones_do(dtype, error, monkeypatch):
+    if dtype == torch.bfloat16 and not cpu_has_bfloat16():
+        pytest.skip("this CPU has no bfloat16")
+    monkeypatch.setattr(onednn, "model_dtype", lambda _: dtype)
+    cues = torch.randn(1, 24, 40, CUES, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        packed, plain = load_doubt("", CPU)(cues), load_weights(DepthRefiner(), "doubt")(cues)
+    assert (torch.stack(packed) - torch.stack(plain)).abs().max() < error
