@@ -1,6 +1,6 @@
 """Calibrates the camera on the keyframes that have passed the checks, and corrects them."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -55,8 +55,7 @@ class Calibrator:
             return shots
         ready = []
         for shot in shots:
-            camera = astuple(shot.frame.camera)
-            is_same = self._newest and np.allclose(camera, astuple(self._newest.frame.camera), 0.01)
+            is_same = self._newest and shot.frame.camera.is_like(self._newest.frame.camera)
             if not (is_same and self._follows_on(shot)):
                 ready += self.end_run()
             if not is_same:

@@ -1,6 +1,6 @@
 """The ideal camera that every stage after rectification sees."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -19,6 +19,11 @@ class Pinhole:
     @property
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], np.float64)
+
+    def is_like(self, other: "Pinhole") -> bool:
+        """Allows for drivers that report a slightly different calibration with every image."""
+        same_size = (self.width, self.height) == (other.width, other.height)
+        return same_size and np.allclose(astuple(self), astuple(other), rtol=0.01)
 
     def resized(self, width: int, height: int) -> "Pinhole":
         """The same field of view on another pixel grid."""

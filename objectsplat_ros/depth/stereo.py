@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -93,7 +93,7 @@ class Stereo:
         done = []
         if self._guidance:
             self._guidance.networks()  # a model that is missing shows now, and not far into the run
-        if self._recent and not _same_lens(image.camera, self._recent[-1].image.camera):
+        if self._recent and not image.camera.is_like(self._recent[-1].image.camera):
             done = self.flush()
             self.reset()
         color, usable = upload_color(image.color, self._device), upload(image.usable, self._device)
@@ -155,7 +155,7 @@ class Stereo:
     def _is_due(self, image: PosedImage) -> bool:
         """In its turn, or if skipping it may leave surface out: before a pause, or in a swerve."""
         pauses = self._settings.delay and not self._waiting
-        if (last := self._last_guided) is None or pauses:
+        if (last := self._last_guided) is None or pauses:  # with no prior, none is ever guided
             return True
         facing = last.odom_from_camera[:3, 2] @ image.odom_from_camera[:3, 2]
         half_view_rad = np.arctan2(image.camera.width / 2, image.camera.fx)
@@ -266,9 +266,3 @@ def _upsampled(image: torch.Tensor) -> torch.Tensor:
     sharp = doubled(image)
     smooth = resized(image, *sharp.shape)
     return torch.where((smooth - sharp).abs() < 0.015 * sharp, smooth, sharp)
-
-
-def _same_lens(first: Pinhole, second: Pinhole) -> bool:
-    """Allows for drivers that report a slightly different calibration with every image."""
-    same_size = (first.width, first.height) == (second.width, second.height)
-    return same_size and np.allclose(astuple(first), astuple(second), rtol=0.01)

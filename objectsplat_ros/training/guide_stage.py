@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -12,14 +11,14 @@ from torch.nn.functional import interpolate, normalize
 
 from objectsplat_ros.core.onednn import with_packed_convolutions
 from objectsplat_ros.core.transfer import CPU, upload
-from objectsplat_ros.depth.backbone import Backbone
 from objectsplat_ros.depth.guidance import Guidance, Networks
 from objectsplat_ros.depth.guide import NO_ERROR, Evidence, Guide, Guided
 from objectsplat_ros.depth.prior import FLOOR, Prior, Shape
 from objectsplat_ros.depth.stereo import Stereo, load_doubt
 from objectsplat_ros.settings.reconstruction import StereoSettings
 from objectsplat_ros.training.fit import Losses, Run, fit, mean_over
-from objectsplat_ros.training.measure import flawed, run_stereo
+from objectsplat_ros.training.measure import ROUGHNESS, flawed, run_stereo
+from objectsplat_ros.training.prior_stage import backbone_of
 from objectsplat_ros.training.refiner_stage import RIGHT, halved_truth, surprise
 from objectsplat_ros.training.rooms import Room, batches, save_arrays
 from objectsplat_ros.weights import load_weights
@@ -27,11 +26,8 @@ from objectsplat_ros.weights import load_weights
 BATCH, VALIDATION_BATCHES = 3, 24
 NAMES = (*(field.name for field in fields(Evidence)), "truth")
 WITHOUT_STEREO = 0.12  # of the samples, as while the robot turns on the spot
-ROUGHNESS = 1.0, 3.0  # of the poses; the roughest are like those of a hand-held camera's tracker
 MOST_TURN = 0.15  # radians, by which normals are spoilt
 CLOSE = 0.01  # of the depth: the loss is steepest for errors up to this
-
-_backbone = cache(Backbone)
 
 
 def write_evidence(
@@ -50,7 +46,7 @@ def write_evidence(
 
     room = Room.load(path)
     prior = with_packed_convolutions(load_weights(Prior(), "prior", weights), CPU)
-    guidance = Guidance(lambda: Networks(_backbone(settings.prior_model, CPU), prior, record))
+    guidance = Guidance(lambda: Networks(backbone_of(settings.prior_model, CPU), prior, record))
     settings = replace(settings, prior_every=1)
     stereo = Stereo(settings, load_doubt(weights, CPU), guidance=guidance)
     rng = np.random.default_rng([seed, int(path.stem), draw])

@@ -24,7 +24,7 @@ from objectsplat_ros.training.truth import BAND
 
 POINT_LIMITS = (1000, 150_000)
 OLDER_VIEWS = 4
-ROUGHNESS = 2.0  # of the poses, as the depth networks do better on these rooms than on real ones
+ROUGHNESS = 1.0, 3.0  # of the poses; the roughest are like those of a hand-held camera's tracker
 _MAP = MapSettings(voxel_m=VOXEL_M, memory_mb=4096)
 
 
@@ -75,7 +75,8 @@ def write_regions(
     rng = np.random.default_rng([seed, int(path.stem)])
     room = Room.load(path).mirrored()
     truths = _true_keyframes(room)
-    latest = run_stereo(load_stereo(settings, weights, CPU), flawed(room, rng, ROUGHNESS))
+    images = flawed(room, rng, rng.uniform(*ROUGHNESS))
+    latest = run_stereo(load_stereo(settings, weights, CPU), images)
     keyframes = list({keyframe.number: keyframe for keyframe in latest}.values())
     measured, true = Layers(_MAP, CPU), Layers(_MAP, CPU)
     start = 0

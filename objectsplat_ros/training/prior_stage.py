@@ -31,7 +31,7 @@ MAX_ZOOM = 1.4
 JUMP = 0.03  # of the depth: a step that the surfaces on both sides do not explain is an edge
 NAMES = ("features", "color", "rays", "up", "normal", "log_depth", "edges", "parts")
 
-_backbone = cache(Backbone)
+backbone_of = cache(Backbone)  # once in each worker
 
 
 def write_features(folder: Path, model: str, device: torch.device, seed: int, path: Path) -> None:
@@ -43,7 +43,7 @@ def write_features(folder: Path, model: str, device: torch.device, seed: int, pa
     for side, room in enumerate((whole, _zoomed(whole.mirrored(), rng))):
         color = degrade(room.color, room.world_from_camera, rng).transpose(0, 3, 1, 2)
         large, small = views_of(upload(color, device, np.float32), room.camera)
-        features = _backbone(model, device)(large).permute(0, 2, 3, 1)
+        features = backbone_of(model, device)(large).permute(0, 2, 3, 1)
         rays = grid_camera(room.camera).rays().transpose(2, 0, 1)
         for view, pose in enumerate(room.world_from_camera):
             given = download(features[view].half()), download(small[view].byte()), rays, pose[2, :3]

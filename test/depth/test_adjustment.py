@@ -9,7 +9,7 @@ from support import mapping, scenes
 from support.sliding import CAMERA, POSES, images
 
 from objectsplat_ros.core import rigid
-from objectsplat_ros.depth.adjustment import adjust
+from objectsplat_ros.depth.adjustment import PoseAdjuster, adjust
 from objectsplat_ros.depth.matching import grey_of
 from objectsplat_ros.depth.tracks import Corners, CornerTracker
 
@@ -55,6 +55,17 @@ def test_adjustment_takes_out_most_of_the_poses_jitter(seed):
         for poses in (given, adjusted)
     )
     assert after < before / 2
+
+
+def test_shake_tells_rough_poses_from_exact_ones():
+    def shake(degrees):
+        adjuster, rng = PoseAdjuster(), np.random.default_rng(0)
+        for image, pose in zip(images(), POSES.copy(), strict=True):
+            pose[:3, :3] @= Rotation.from_rotvec(rng.normal(0, degrees, 3), True).as_matrix()
+            adjuster.add(CAMERA, grey(image), image.usable, pose)
+        return adjuster.shake
+
+    assert shake(0) < 0.4 and shake(0.2) > 1
 
 
 def test_exact_poses_and_a_right_focal_length_are_left_alone():
