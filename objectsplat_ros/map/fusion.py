@@ -30,7 +30,7 @@ DEPTH, PIXEL_WEIGHT, SLANT, FRONT, BEHIND, CLEAR, GUESS = range(7)
 MAX_PIXEL_WEIGHT = 4.0
 MAX_WEIGHT = 32.0  # bounded, so that the map can change its mind
 MAX_SIGMA_VOXELS = 3.0
-MIN_SLANT = 0.2
+MIN_SLANT, LOW_SLANT = 0.2, 0.35
 SLANT_STEP = 3  # pixels
 EMPTIEST = -2.0  # low enough to outvote strays, high enough that a new object shows at once
 CONFIRMED_WEIGHT = 8.0
@@ -172,6 +172,9 @@ def fuse(
                 and distance - known > voxel_m
             ):
                 had *= survival  # the foot of something that has gone
+            if distance > 0.0 and slant < LOW_SLANT:
+                # Far rays have skimmed this floor and emptied the voxels over it, as they should.
+                had = max(had, 0.0)
             share = gain / (max(had, 0.0) + gain + 1e-12)
             voxel[WEIGHT] = min(had + gain, MAX_WEIGHT)
             voxel[DISTANCE] += share * (distance - known)

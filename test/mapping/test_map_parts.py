@@ -1,12 +1,14 @@
 """Keyframes, tiles and the distance field, on shapes with known answers."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 import torch
+from support import scenes
 from support.mapping import frames, motion, slide
-from support.scenes import CAMERA, look_at
+from support.scenes import CAMERA, Box, Scene, look_at
 
 from objectsplat_ros.core import rigid
 from objectsplat_ros.core.keyframe import GroundMarks, from_sensor
@@ -87,3 +89,16 @@ def test_the_fields_points_are_one_layer_on_the_surface_with_its_normal():
     assert np.array_equal(positions // 0.04, points.cell)
     columns = cell_keys(points.cell.numpy() * (0, 1, 1))
     assert len(np.unique(columns)) > 0.97 * len(points) > 500
+
+
+@pytest.mark.parametrize("camera_m", [0.205, 0.215, 0.225, 0.235])
+def test_a_floor_that_rays_have_skimmed_from_afar_has_no_holes_once_it_is_seen(camera_m):
+    tsdf, hall = Tsdf(Memory(CPU, 1 << 30), 0.04), Scene(Box((-9, -3, 0), (3, 3, 2.4)), ())
+    camera, lowered = CAMERA.resized(512, 384), motion(z=-camera_m)
+    for x in (-2.6, -2.4, -2.2, -2.0, -0.6, -0.3):
+        pose = look_at((x, 0, camera_m), (9, 0, camera_m))
+        image = working_image(scenes.frame(hall, camera, pose, 0), 0, lowered @ pose, MapSettings())
+        keyframe = from_sensor(image, 0.0, CPU)
+        tsdf.integrate(replace(keyframe, from_sensor=False, sigma_m=0.01 * keyframe.depth_m))
+    x, y, _ = tsdf.points(tsdf.tiles()).cell.T.tolist()
+    assert set(product(range(25, 40), range(-10, 10))) <= set(zip(x, y, strict=True))
