@@ -12,8 +12,9 @@ OPEN = 320  # the newest keyframes, whose depth may change
 MOVING, PAUSED, NEW_SHARE = 256, 8, 0.25
 LEAST_CHANGE = 0.05  # of a lean
 TIED = 96  # older ones around them, which hold them in place
-# Views share their images, so with sound poses they differ by under half the expected error.
-DISCORD = 0.5
+# Views share their images, so with sound poses they differ by about a third of the expected error.
+# A needless revision costs little but time, and a missed one costs accuracy, so this errs low.
+DISCORD = 0.4
 
 
 class Revision:

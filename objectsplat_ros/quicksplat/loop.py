@@ -65,13 +65,13 @@ class QuickSplat:
         """The region's new anchors, without ids, and `refine`'s exposures. The map is not changed.
 
         Up to `older` earlier keyframes are looked at too. Less effort drops the later stages first.
-        With `rough` poses the learned steps are left out, as the gradients that they read mislead.
+        With `rough` poses only the initializer runs, as rendering gradients then mislead.
         """
         # The networks mend stereo's faults. A depth camera's detail they would only smooth away.
         from_stereo = not all(keyframe.from_sensor for keyframe in keyframes)
         initialise = from_stereo and self._settings.initializer and effort >= INITIALIZER_EFFORT
         steps = int(effort * self._settings.steps) * (from_stereo and not rough)
-        iterations = int(effort**2 * self._settings.refine_iterations)
+        iterations = int(effort**2 * self._settings.refine_iterations) * (not rough)
         inside = indices(region.covers(region.points.cell))
         if not len(inside) or not (initialise or steps or iterations):
             return _resumed(seed(region.points[inside]), region, 1.0), {}
