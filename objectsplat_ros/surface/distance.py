@@ -86,5 +86,8 @@ class Distances:
         distance_m[found] = sign * np.minimum(length, self.max_m)
         direction = away * (sign / np.maximum(length, 1e-9))[:, None]
         gradient[found] = np.where(length[:, None] > 1e-9, direction, normals)
-        known[found] |= (length < KNOWN_VOXELS * self._voxel_m) & ~anchors["completed"][nearest]
+        # Out beyond its rim, a surfel cannot tell which side of the surface a point is on.
+        faced = np.linalg.norm(aside, axis=1) <= radius_m + np.abs(above[:, 0])
+        near = faced & (length < KNOWN_VOXELS * self._voxel_m)
+        known[found] |= near & ~anchors["completed"][nearest]
         return distance_m, gradient, known
