@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support import mapping, parts, scenes
-from support.planning import EMPTY, EYE, World, keyframe
+from support.planning import EMPTY, EYE, SHIFT, World, keyframe
 
 from objectsplat_ros.core.keyframe import from_sensor
 from objectsplat_ros.core.resample import working_image
@@ -75,10 +75,10 @@ def test_distances_match_the_room_and_tell_unknown_from_free():
 
 
 def test_a_surfel_makes_known_what_is_before_and_behind_it_but_not_beside_it():
-    world, centre = World(), np.array([0.02, 0.02, 0.02])
-    parts.put(world.layers.anchors, parts.seeds(centre[None]))
+    world = World()
+    world.put(parts.seeds(np.array([SHIFT])))
     offsets = [(0, 0, 0.05), (0.04, 0, -0.03), (0.07, 0, 0.01)]
-    assert world.distances(centre + offsets)[2].tolist() == [True, True, False]
+    assert world.distances(offsets)[2].tolist() == [True, True, False]
 
 
 def test_boxes_are_sampled_to_their_far_corner_and_bad_requests_are_refused():
