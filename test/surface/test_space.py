@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support import mapping, parts, scenes
-from support.planning import EMPTY, EYE, SHIFT, World, keyframe
+from support.planning import EMPTY, EYE, World, keyframe
 
 from objectsplat_ros.core.keyframe import from_sensor
 from objectsplat_ros.core.resample import working_image
@@ -76,7 +76,7 @@ def test_distances_match_the_room_and_tell_unknown_from_free():
 
 def test_a_surfel_makes_known_what_is_before_and_behind_it_but_not_beside_it():
     world = World()
-    world.put(parts.seeds(np.array([SHIFT])))
+    world.put(parts.seeds(-EYE[None]))
     offsets = [(0, 0, 0.05), (0.04, 0, -0.03), (0.07, 0, 0.01)]
     assert world.distances(offsets)[2].tolist() == [True, True, False]
 
