@@ -79,7 +79,8 @@ class Distances:
         normals, offsets = normals_of(anchors)[nearest], points[found] - tree.data[nearest]
         above = (offsets * normals).sum(axis=1, keepdims=True)
         aside = offsets - above * normals
-        past_rim = 1 - radius_m / np.maximum(np.linalg.norm(aside, axis=1, keepdims=True), radius_m)
+        aside_m = np.linalg.norm(aside, axis=1, keepdims=True)
+        past_rim = 1 - radius_m / np.maximum(aside_m, radius_m)
         away = above * normals + past_rim * aside
         length = np.linalg.norm(away, axis=1)
         sign = np.where(free | (above[:, 0] >= 0), 1, -1)
@@ -87,7 +88,7 @@ class Distances:
         direction = away * (sign / np.maximum(length, 1e-9))[:, None]
         gradient[found] = np.where(length[:, None] > 1e-9, direction, normals)
         # Out beyond its rim, a surfel cannot tell which side of the surface a point is on.
-        faced = np.linalg.norm(aside, axis=1) <= radius_m + np.abs(above[:, 0])
+        faced = (aside_m <= radius_m + np.abs(above))[:, 0]
         near = faced & (length < KNOWN_VOXELS * self._voxel_m)
         known[found] |= near & ~anchors["completed"][nearest]
         return distance_m, gradient, known

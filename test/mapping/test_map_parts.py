@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from support import scenes
+from support import parts, scenes
 from support.mapping import frames, motion, slide
 from support.scenes import CAMERA, Box, Scene, look_at
 
@@ -97,8 +97,9 @@ def test_a_floor_that_rays_have_skimmed_from_afar_has_no_holes_once_it_is_seen(c
     camera, lowered = CAMERA.resized(512, 384), motion(z=-camera_m)
     for x in (-2.6, -2.4, -2.2, -2.0, -0.6, -0.3):
         pose = look_at((x, 0, camera_m), (9, 0, camera_m))
-        image = working_image(scenes.frame(hall, camera, pose, 0), 0, lowered @ pose, MapSettings())
-        keyframe = from_sensor(image, 0.0, CPU)
-        tsdf.integrate(replace(keyframe, from_sensor=False, sigma_m=0.01 * keyframe.depth_m))
+        color, depth_m, _ = scenes.render(hall, camera, pose)
+        tsdf.integrate(
+            parts.keyframe_of(camera, lowered @ pose, color, depth_m, 0.01 * depth_m, sensor=False)
+        )
     x, y, _ = tsdf.points(tsdf.tiles()).cell.T.tolist()
     assert set(product(range(25, 40), range(-10, 10))) <= set(zip(x, y, strict=True))
